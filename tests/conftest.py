@@ -1,0 +1,21 @@
+import os
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+
+import numpy as np
+import pytest
+
+DATA = Path(os.environ.get("KERAS_TOPK_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if not (DATA / "expected.jsonl").exists():
+        pytest.skip("CIFAR-10H and CREMA-D are not part of the project; see docs/development.md")
+    return DATA

@@ -1,0 +1,97 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import keras_topk as kt
+
+BACKEND = keras.backend.backend()
+ROOT = Path(__file__).parents[1]
+CLASSES = 6
+
+# The harness runs on each of these. A new metric adds one line.
+METRICS = {
+    "top_k": lambda **o: kt.TopKCategoricalAccuracy(2, **o),
+    "sparse_top_k": lambda **o: kt.SparseTopKCategoricalAccuracy(2, **o),
+    "soft_top_k": kt.SoftTopKAccuracy,
+    "agreement": kt.MeanAgreement,
+    "label_agreement": lambda **o: kt.MeanAgreement(source="y_true", **o),
+    "label_share": lambda **o: kt.TopKLabelShare(2, **o),
+    "overlap": kt.DistributionOverlap,
+    "jensen_shannon": kt.JensenShannonDistance,
+    "agreement_error": kt.AgreementError,
+    "by_class": lambda **o: kt.ByClass(kt.TopKCategoricalAccuracy(1, **o), CLASSES),
+    "by_agreement": lambda **o: kt.ByAgreement(kt.SoftTopKAccuracy(**o)),
+    "by_margin": lambda **o: kt.ByMargin(kt.JensenShannonDistance(**o), 5),
+    "by_class_count": lambda **o: kt.ByClassCount(kt.DistributionOverlap(**o)),
+}
+
+
+def only_on(*backends):
+    return pytest.mark.skipif(BACKEND not in backends, reason=f"for {' and '.join(backends)}")
+
+
+def to_numpy(x):
+    return keras.ops.convert_to_numpy(x)
+
+
+def tensor(x, dtype=None):
+    return keras.ops.convert_to_tensor(x, dtype)
+
+
+def close(expected, tolerance=1e-6):
+    return pytest.approx(expected, abs=tolerance, nan_ok=True)
+
+
+def measure(metric, *batch):
+    metric.update_state(*batch)
+    return float(metric.result())
+
+
+def tied_counts(rng, *shape):
+    """Small counts, so that ties and zeros are everywhere, with no empty row."""
+    counts = rng.integers(0, 4, shape) * (rng.random(shape) < 0.6)
+    counts[..., 0] += counts.sum(-1) == 0
+    return counts.astype("float32")
+
+
+def compiled(function, xla=True):
+    """`function` as the backend compiles it. A graph break on torch is an error."""
+    if BACKEND == "tensorflow":
+        import tensorflow as tf
+
+        return tf.function(function, jit_compile=xla)
+    if BACKEND == "jax":
+        import jax
+
+        return jax.jit(function)
+    import torch
+
+    torch.compiler.reset()
+    return torch.compile(function, fullgraph=True, backend="aot_eager")
+
+
+def measure_compiled(metric, *batch, xla=True):
+    batch = [tensor(x) for x in batch]
+    if BACKEND == "jax":
+        state = compiled(metric.stateless_update_state)([v.value for v in metric.variables], *batch)
+        metric.variables[0].assign(state[0])
+        return float(compiled(metric.stateless_result)(state))
+    return float(compiled(lambda *batch: metric(*batch), xla)(*batch))
+
+
+def run_python(*args, cwd=None, **env):
+    done = subprocess.run(
+        [sys.executable, *map(str, args)],
+        cwd=cwd,
+        env={**os.environ, "KERAS_BACKEND": BACKEND, **env},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
+    return done.stdout

@@ -1,0 +1,281 @@
+"""The input table of docs/inputs.md."""
+
+import warnings
+
+import keras
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+from helpers import BACKEND, close, measure, measure_compiled, only_on, tensor, to_numpy
+
+import keras_topk as kt
+
+NAN, INF = np.nan, np.inf
+IDS = np.array([0, 1, 2, 0])
+SCORES = np.array([[6, 3, 1], [6, 3, 1], [1, 3, 6], [3, 3, 1]], "float32")
+ROW = [0.6, 0.3, 0.1]
+
+
+def top_1(**options):
+    return kt.TopKCategoricalAccuracy(1, **options)
+
+
+def read_only(x):
+    return np.broadcast_to(x, x.shape)
+
+
+FORMS = {
+    "list": np.ndarray.tolist,
+    "tensor": tensor,
+    "variable": lambda x: keras.Variable(x.astype("float32")),
+    "frame": pd.DataFrame,
+    "nullable frame": lambda x: pd.DataFrame(x).astype("Int64"),
+    "read-only": read_only,
+    "reversed view": lambda x: x[::-1].copy()[::-1],
+    "big-endian": lambda x: x.astype(">f4"),
+    "bfloat16 tensor": lambda x: tensor(x.astype("float32"), "bfloat16"),
+    "bfloat16 array": lambda x: to_numpy(tensor(x.astype("float32"), "bfloat16")),
+    **{
+        dtype: lambda x, dtype=dtype: x.astype(dtype)
+        for dtype in ["int8", "uint8", "uint16", "int32", "uint32", "uint64", "float16", "float64"]
+    },
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_any_form_gives_the_same_counts(form):
+    convert = FORMS[form]
+    for labels in (IDS, np.eye(3)[IDS]):
+        metric = top_1(ignore_class=-100)
+        metric.update_state(convert(labels), convert(SCORES), convert(np.array([1, 2, 3, 4])))
+        assert metric.counts() == (6, 10, 0)
+
+
+def test_boolean_labels_and_a_single_row():
+    assert measure(top_1(), np.eye(3, dtype=bool)[IDS], SCORES) == 0.625
+    assert measure(top_1(), 0, ROW) == 1
+    assert measure(top_1(), [0, 1, 0], ROW) == 0
+
+
+def test_no_input_is_narrowed():
+    assert measure(top_1(), [1], np.array([[1.0, 1.0 + 1e-12]])) == 1
+    assert measure(top_1(), [1], np.array([[2**24, 2**24 + 1]], "int32")) == 1
+    assert measure(top_1(), np.array([[2**24, 2**24 + 1, 0]]), [ROW]) == 0
+    assert measure(top_1(), [[0.5, 0.5001, 0]], tensor([ROW], "bfloat16")) == 0
+    assert np.isnan(measure(top_1(), np.array([2**32]), [ROW]))
+    wide_row = np.arange(3000) == 2049
+    assert measure(top_1(), [2049], tensor(wide_row[None], "float16")) == 1
+
+
+def test_labels_of_any_scale():
+    for scale in (1e-30, 1e37):
+        votes = np.array([[6, 3, 1] * 20], "float32") * np.float32(scale)
+        assert measure(kt.DistributionOverlap(), votes, [ROW * 20]) == close(1)
+
+
+@pytest.mark.parametrize(
+    ("weights", "expected"),
+    [
+        (2.0, (6, 8)),
+        ([1, 3], (5, 8)),
+        ([[1], [3]], (5, 8)),
+        ([[1, 3]], (5, 8)),
+        ([[1, 2], [3, 4]], (6, 10)),
+        ([[[1], [2]], [[3], [4]]], (6, 10)),
+        ([True, False], (2, 2)),
+    ],
+)
+def test_weights_align_from_the_batch_axis(weights, expected):
+    metric = top_1()
+    metric.update_state([[0, 0], [0, 1]], [[ROW, ROW], [ROW, ROW]], weights)
+    assert metric.counts() == (*expected, 0)
+
+
+def test_channels_first_ids_and_weights_may_keep_their_class_axis():
+    scores = np.moveaxis(SCORES.reshape(1, 2, 2, 3), -1, 1)
+    metric = top_1(axis=1)
+    metric.update_state(IDS.reshape(1, 1, 2, 2), scores, np.reshape([1, 2, 3, 4], (1, 1, 2, 2)))
+    assert metric.counts() == (6, 10, 0)
+
+
+def counts_after(metric, label, scores, weight):
+    """The counts after one good row and the given one, widened to reach the vectorised code."""
+    good = [1, 0, 0] if np.ndim(label) else 0
+    labels, scores = np.array([good, label], "float32"), np.array([ROW, scores], "float32")
+    scores = np.pad(scores, [(0, 0), (0, 200)])
+    labels = np.pad(labels, [(0, 0), (0, 200)]) if np.ndim(label) else labels
+    result = measure(metric, labels, scores, np.array([1, weight], "float32"))
+    return result, metric.counts()
+
+
+@pytest.mark.parametrize(
+    ("label", "weight"),
+    [
+        (NAN, 0),
+        (1, -0.0),
+        (-100, -1),
+        (2, NAN),
+        ([0, 0, 0], INF),
+        ([0, -0.0, 0], 1),
+        ([1, -1, 5], 1),
+        ([NAN, -1, INF], 0),
+    ],
+)
+@pytest.mark.parametrize("cls", [kt.TopKLabelShare, kt.MeanAgreement, kt.JensenShannonDistance])
+def test_a_skipped_row_is_skipped_whatever_it_holds(cls, label, weight):
+    metric = cls(ignore_class=[2, -100])
+    result, counts = counts_after(metric, label, [NAN, -1, INF], weight)
+    assert np.isfinite(result)
+    assert counts[1:] == (1, 0)
+
+
+def test_a_row_counts_if_any_leader_is_not_ignored():
+    metric = top_1(ignore_class=[1, -1, 7])
+    metric.update_state([[1, 1, 0], [0, 0, 1], [1, 2, 0]], [ROW] * 3)
+    assert metric.counts() == (1, 2, 0)
+
+
+BAD_LABELS = [-1, 500, 0.5, NAN, INF, [1, -1, 0], [0, -1, 0], [1, NAN, 0], [INF, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("label", "weight"), [(label, 1) for label in BAD_LABELS] + [(0, -1), (0, NAN), (0, INF)]
+)
+@pytest.mark.parametrize("cls", [kt.SoftTopKAccuracy, kt.MeanAgreement, kt.DistributionOverlap])
+def test_a_bad_label_or_weight_is_invalid_and_the_other_counts_are_kept(cls, label, weight):
+    result, counts = counts_after(cls(), label, ROW, weight)
+    assert np.isnan(result)
+    assert counts.correct > 0.5
+    assert counts[1:] == (1, 1)
+
+
+@pytest.mark.parametrize("compile_it", [False, True])
+@pytest.mark.parametrize("from_logits", [False, True])
+@pytest.mark.parametrize(
+    "cls", [kt.MeanAgreement, kt.DistributionOverlap, kt.JensenShannonDistance, kt.AgreementError]
+)
+def test_scores_that_are_no_distribution_are_invalid(cls, from_logits, compile_it):
+    bad = [[NAN, 1, 1], [1, 1, NAN], [1, INF, 1], [-INF, -INF, -INF]]
+    if not from_logits:
+        bad += [[0, 0, 0], [2, -1e-9, 1], [-1, -1, -1], [1, -1, 0], [1, -INF, 1]]
+    filler = -INF if from_logits else 0
+    scores = np.pad(np.array([ROW, *bad], "float32"), [(0, 0), (0, 3000)], constant_values=filler)
+    metric = cls(from_logits=from_logits)
+    run = measure_compiled if compile_it else measure
+    for labels in (np.zeros(len(scores), "int32"), np.ones_like(scores)):
+        assert np.isnan(run(metric, labels, scores))
+    assert metric.counts()[1:] == (2, 2 * len(bad))
+
+
+def test_label_agreement_does_not_read_the_scores():
+    assert measure(kt.MeanAgreement(source="y_true"), [[1, 1, 0, 0]], [[NAN] * 4]) == close(0.5)
+
+
+@pytest.mark.parametrize(
+    ("batch", "message"),
+    [
+        (([0], [[0.5]]), r"\[1 - p, p\]"),
+        (([0], 0.5), "no axis"),
+        (([0, 1], [ROW]), r"shape \(2,\).*shape \(1, 3\)"),
+        (([0], [ROW, ROW]), "Pass class ids"),
+        (([[0, 1]], [ROW]), "a weight for each class"),
+        (([0, 1], [ROW, ROW], [1, 1, 1]), "sample_weight"),
+        (([0], [ROW], [ROW]), "sample_weight"),
+        ((None, [ROW]), "needs labels"),
+        (([0], None), "y_pred"),
+        ((["cat"], [ROW]), "integer ids"),
+        ((pd.Series(["cat"]), [ROW]), "integer ids"),
+        (([0, 1], [ROW, [1, 0]]), "rectangular"),
+        ((np.ma.masked_equal([0, 1], 1), [ROW, ROW]), "sample_weight"),
+        ((scipy.sparse.csr_array([[1, 0, 0]]), [ROW]), "toarray"),
+    ],
+)
+def test_a_bad_batch_raises_and_leaves_the_counts(batch, message):
+    metric = top_1()
+    metric.update_state([0], [ROW])
+    with pytest.raises(ValueError, match=message):
+        metric.update_state(*batch)
+    assert metric.counts() == (1, 1, 0)
+
+
+def test_sparse_tensors_say_how_to_convert():
+    dense = np.eye(3, dtype="float32")
+    if BACKEND == "tensorflow":
+        import tensorflow as tf
+
+        sparse = tf.sparse.from_dense(dense)
+    elif BACKEND == "jax":
+        from jax.experimental.sparse import BCOO
+
+        sparse = BCOO.fromdense(dense)
+    else:
+        sparse = tensor(dense).to_sparse()
+    for batch in [(sparse, dense), (dense, sparse)]:
+        with pytest.raises(ValueError, match="Make it dense"):
+            top_1().update_state(*batch)
+
+
+@only_on("tensorflow", "torch")
+def test_ragged_tensors_say_how_to_convert():
+    if BACKEND == "tensorflow":
+        import tensorflow as tf
+
+        ragged = tf.ragged.constant([[ROW], [ROW, ROW]], ragged_rank=1)
+    else:
+        import torch
+
+        ragged = torch.nested.nested_tensor([[ROW], [ROW, ROW]], layout=torch.jagged)
+    with pytest.raises(ValueError, match="flat_values"):
+        top_1().update_state([0, 0, 0], ragged)
+
+
+@pytest.mark.parametrize(
+    ("cls", "option", "value"),
+    [
+        *[(kt.SoftTopKAccuracy, "k", k) for k in (-1, 1.5, "2", True, None)],
+        *[(kt.TopKLabelShare, "ignore_class", ids) for ids in (0.5, "pad", [1, None])],
+        (kt.TopKCategoricalAccuracy, "axis", None),
+        (kt.TopKCategoricalAccuracy, "dtype", "int32"),
+        (kt.TopKCategoricalAccuracy, "name", 3),
+        (kt.SparseTopKCategoricalAccuracy, "from_sorted_ids", "yes"),
+        (kt.MeanAgreement, "source", "labels"),
+        (kt.DistributionOverlap, "from_logits", "False"),
+    ],
+)
+def test_a_bad_option_is_named(cls, option, value):
+    with pytest.raises(ValueError, match=f"Received: {option}="):
+        cls(**{option: value})
+
+
+def test_label_agreement_refuses_logits():
+    with pytest.raises(ValueError, match="from_logits"):
+        kt.MeanAgreement(source="y_true", from_logits=True)
+
+
+@pytest.mark.parametrize("run", [measure, measure_compiled])
+@pytest.mark.parametrize(("k", "expected"), [(2, 0), (3, 1), (10**6, 1)])
+def test_k_at_the_number_of_classes_warns_once(run, k, expected):
+    metric = kt.TopKCategoricalAccuracy(k)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(2):
+            run(metric, np.eye(3, dtype="float32")[IDS], SCORES)
+    assert sum("says little" in str(warning.message) for warning in caught) == expected
+
+
+def test_a_mask_skips_rows_and_combines_with_weights():
+    scores = keras.layers.Masking()(tensor([[ROW, [0, 0, 0]], [ROW, ROW]], "float32"))
+    metric = top_1()
+    metric.update_state([[0, 99], [1, 0]], scores, [1, 2])
+    assert metric.counts() == (3, 5, 0)
+    rows = kt.functional.top_k_categorical_accuracy([[0, 0], [1, 0]], scores, k=1)
+    np.testing.assert_array_equal(to_numpy(rows), [[1, NAN], [0, 1]])
+
+
+def test_a_mask_over_classes_hides_only_rows_that_it_covers():
+    mask = tensor([[True, True, False], [False, False, False]])
+    scores = keras.layers.Softmax()(tensor([ROW, ROW]), mask=mask)
+    metric = top_1()
+    metric.update_state([0, 0], scores)
+    assert metric.counts() == (1, 1, 0)
