@@ -81,7 +81,7 @@ def label_margin(label: Label, scores: Tensor) -> Tensor:
 
 
 def label_class_count(label: Label, scores: Tensor) -> Tensor:
-    return kernel.reduce([kernel.greater(label.keys, 0)])[0]
+    return kernel.reduce([kernel.greater(kernel.keys(label.votes), 0)])[0]
 
 
 def _both_distributions(label: Label, scores: Tensor, from_logits: bool) -> tuple[Tensor, Tensor]:

@@ -1,8 +1,8 @@
 """Updates that sum the row scores by group. Each reads a row's group from its label."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 from keras_topk import _distributions, _labels
 from keras_topk._backends import Tensor, ops
@@ -21,16 +21,17 @@ def _state_columns(by_group: Tensor, rows: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class GroupedUpdate(Update):
     labels: tuple[str, ...]
+    measure: ClassVar[Scorer]
 
     def __hash__(self) -> int:
         # An eager step hashes its update, and 100,000 names would take a millisecond.
         return hash((self.scorer, len(self.labels)))
 
-    def _measure_labels(self, formula: Callable[..., Tensor], batch: Batch) -> Tensor:
+    def _measure_labels(self, batch: Batch) -> Tensor:
         if batch.votes is None:
             # A class id has an agreement, a margin and a class count of 1.
             return ops.full_like(batch.ids, 1.0, dtype=ops.wide)
-        return ops.cast(Scorer(formula)(batch), ops.wide)
+        return ops.cast(self.measure(batch), ops.wide)
 
     def _sums_at(self, index: Tensor, rows: Tensor) -> Tensor:
         index = ops.clip(ops.cast(index, ops.int64), 0, len(self.labels) - 1)
@@ -47,29 +48,29 @@ class ClassUpdate(GroupedUpdate):
                 score = ops.where(label.valid | (score == SKIPPED), score, math.nan)
             return self._sums_at(label.ids, tally(score, batch.weights))
         rows = tally(score, batch.weights)
-        leaders = ops.cast(_labels.read_votes(batch.votes).leaders(), ops.wide)
+        leaders = ops.cast(_labels.at(batch.votes, _labels.read_votes(batch.votes).top), ops.wide)
         split = rows[:, :2] / ops.maximum(ops.row_sum(leaders), 1.0)
         return _state_columns(ops.moveaxis(ops.moveaxis(split, 0, 1) @ leaders, 0, 1), rows)
 
 
 class _BinUpdate(GroupedUpdate):
-    measure: Callable[..., Tensor]
-
     def sums(self, batch: Batch, score: Tensor) -> Tensor:
-        value = self._measure_labels(type(self).measure, batch)
+        value = self._measure_labels(batch)
         index = (value + _EDGE_TOLERANCE) * len(self.labels)
         return self._sums_at(index, tally(score, batch.weights))
 
 
 class AgreementUpdate(_BinUpdate):
-    measure = _distributions.label_agreement
+    measure = Scorer.of(_distributions.label_agreement)
 
 
 class MarginUpdate(_BinUpdate):
-    measure = _distributions.label_margin
+    measure = Scorer.of(_distributions.label_margin)
 
 
 class ClassCountUpdate(GroupedUpdate):
+    measure = Scorer.of(_distributions.label_class_count)
+
     def sums(self, batch: Batch, score: Tensor) -> Tensor:
-        count = self._measure_labels(_distributions.label_class_count, batch)
+        count = self._measure_labels(batch)
         return self._sums_at(count - 1, tally(score, batch.weights))

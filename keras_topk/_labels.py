@@ -9,17 +9,18 @@ from keras_topk._kernels import kernel
 
 
 class Label(NamedTuple):
-    """Either `ids`, always safe to index with, or `votes` with their `keys` and `top` key."""
+    """Either `ids`, always safe to index with, or `votes` with their `top` key."""
 
     valid: Tensor
     skipped: Tensor | None
     ids: Tensor | None = None
     votes: Tensor | None = None
-    keys: Tensor | None = None
     top: Tensor | None = None
 
-    def leaders(self) -> Tensor:
-        return kernel.equal(self.keys, self.top)
+
+def at(x: Tensor, key: Tensor) -> Tensor:
+    """Flags the entries of `x` that have their row's `key`."""
+    return kernel.equal(kernel.keys(x), key)
 
 
 def read_ids(ids: Tensor, classes: Any, ignore: tuple[int, ...] = ()) -> Label:
@@ -36,12 +37,12 @@ def read_votes(votes: Tensor, ignore: tuple[int, ...] = ()) -> Label:
     top, bottom = kernel.reduce(largest=[keys], smallest=[keys])
     valid = kernel.is_below_infinity(top) & (bottom >= 0)
     skipped = valid & (top == 0)
-    columns = [keys[:, class_id : class_id + 1] for class_id in ignore if class_id >= 0]
+    columns = [votes[:, class_id : class_id + 1] for class_id in ignore if class_id >= 0]
     if columns:
-        (leaders,) = kernel.reduce([kernel.equal(keys, top)])
-        ignored_leaders = ops.row_sum(ops.cast(ops.concat(columns, 1) == top, ops.float32))
+        (leaders,) = kernel.reduce([at(votes, top)])
+        ignored_leaders = ops.cast(ops.row_sum(at(ops.concat(columns, 1), top)), ops.float32)
         skipped |= (ignored_leaders == leaders) & (top > 0) & ~kernel.is_nan(top)
-    return Label(valid, skipped, None, votes, keys, top)
+    return Label(valid, skipped, None, votes, top)
 
 
 def _id_limit(x: Tensor) -> float:

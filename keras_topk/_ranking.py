@@ -3,7 +3,7 @@
 from keras_topk._backends import Tensor, ops
 from keras_topk._distributions import label_shares
 from keras_topk._kernels import kernel
-from keras_topk._labels import Label
+from keras_topk._labels import Label, at
 
 # Up to this k, one pass for each place is faster than a backend's own top-k.
 _MAX_PASSES = 4
@@ -18,17 +18,28 @@ def _share_of_places(k: int, above: Tensor, tied: Tensor) -> Tensor:
     return ops.clip((k - above) / tied, 0.0, 1.0)
 
 
-def _kth_largest(x: Tensor, keys: Tensor, top: Tensor, k: int) -> Tensor:
-    """The key in k-th place, or one no higher than the last where the row is too short."""
-    if k > _MAX_PASSES:
-        return kernel.top_keys(x, k)[:, -1:]
+def _largest(x: Tensor) -> Tensor:
+    return kernel.reduce(largest=[kernel.keys(x)])[0]
+
+
+def _above_and_at(x: Tensor, key: Tensor) -> list[Tensor]:
+    keys = kernel.keys(x)
+    return [kernel.greater(keys, key), kernel.equal(keys, key)]
+
+
+def _cut(x: Tensor, top: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The key in k-th place (the last, in a shorter row), and each such entry's share of it."""
     key = top
-    for _ in range(k - 1):
-        lower = kernel.less(keys, key)
-        count, next_key = kernel.reduce([lower], [kernel.only(lower, keys)])
-        is_placed = ops.cast(count, ops.int64) <= ops.width(keys) - k
-        key = ops.where(is_placed | (count == 0), key, next_key)
-    return key
+    if k > _MAX_PASSES:
+        key = kernel.top_keys(x, k)[:, -1:]
+    else:
+        for _ in range(k - 1):
+            keys = kernel.keys(x)
+            lower = kernel.less(keys, key)
+            count, next_key = kernel.reduce([lower], [kernel.only(lower, keys)])
+            is_placed = ops.cast(count, ops.int64) <= ops.width(x) - k
+            key = ops.where(is_placed | (count == 0), key, next_key)
+    return key, _share_of_places(k, *kernel.reduce(_above_and_at(x, key)))
 
 
 def _in_top_k_by_index(x: Tensor, index: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -51,24 +62,23 @@ def _chance_of_a_leader(places: Tensor, tied: Tensor, leaders: Tensor, draws: Te
 def top_k(label: Label, scores: Tensor, k: int, ties: str) -> Tensor:
     """The model's top k holds a class that leads the label."""
     if ties == "first":
-        leader = ops.row_argmax(label.keys) if label.ids is None else label.ids
+        leader = ops.row_argmax(kernel.keys(label.votes)) if label.ids is None else label.ids
         hit, top = _in_top_k_by_index(scores, leader, k)
         return _miss_on_nan(top, hit)
 
-    keys = kernel.keys(scores)
     if label.ids is not None:
         target = kernel.keys(ops.take(scores, label.ids))
+        keys = kernel.keys(*kernel.narrow(k, scores))
         above, tied, top = kernel.reduce(
             [kernel.greater(keys, target), kernel.equal(keys, target)], [keys]
         )
-        tied_leaders = 1.0
+        tied, tied_leaders = ops.maximum(tied, 1.0), 1.0  # narrowing may drop a far-off target
     else:
-        leaders = label.leaders()
-        target, top = kernel.reduce(largest=[kernel.only(leaders, keys), keys])
-        at_target = kernel.equal(keys, target)
-        above, tied, tied_leaders = kernel.reduce(
-            [kernel.greater(keys, target), at_target, at_target * leaders]
-        )
+        scores, votes = kernel.narrow(k, scores, label.votes)
+        keys = kernel.keys(scores)
+        target, top = kernel.reduce(largest=[kernel.only(at(votes, label.top), keys), keys])
+        higher, level = _above_and_at(scores, target)
+        above, tied, tied_leaders = kernel.reduce([higher, level, level * at(votes, label.top)])
 
     if ties == "optimistic":
         score = above < k
@@ -92,22 +102,23 @@ def soft_top_k(label: Label, scores: Tensor, k: int, ties: str) -> Tensor:
     """The model's top guess is in the label's top k."""
     if label.ids is not None:
         return top_k(label, scores, 1, ties)
-    keys = kernel.keys(scores)
-    (top,) = kernel.reduce(largest=[keys])
     if ties == "first":
-        guess = ops.row_argmax(keys)
+        guess = ops.row_argmax(kernel.keys(scores))
         hit, _ = _in_top_k_by_index(label.votes, guess, k)
-        return _miss_on_nan(top, hit & (kernel.keys(ops.take(label.votes, guess)) > 0))
+        has_votes = kernel.keys(ops.take(label.votes, guess)) > 0
+        return _miss_on_nan(_largest(scores), hit & has_votes)
 
-    cut = _kth_largest(label.votes, label.keys, label.top, k)
-    inside, on_cut = kernel.greater(label.keys, cut), kernel.equal(label.keys, cut)
-    guessed = kernel.equal(keys, top)
-    above, tied, guesses, guesses_inside, guesses_on_cut = kernel.reduce(
-        [inside, on_cut, guessed, guessed * inside, guessed * on_cut]
-    )
+    (votes,) = kernel.narrow(k, label.votes, positive=True)
+    cut, credit = _cut(votes, label.top, k)
     # Leaders are all right, however many they are. A class with no weight never is.
-    credit = ops.where(cut == label.top, 1.0, _share_of_places(k, above, tied))
-    credit = ops.where(cut > 0, credit, 0.0)
+    credit = ops.where(cut > 0, ops.where(cut == label.top, 1.0, credit), 0.0)
+
+    scores, votes = kernel.narrow(1, scores, label.votes)
+    top = _largest(scores)
+    guessed, (inside, on_cut) = at(scores, top), _above_and_at(votes, cut)
+    guesses, guesses_inside, guesses_on_cut = kernel.reduce(
+        [guessed, guessed * inside, guessed * on_cut]
+    )
 
     if ties == "optimistic":
         score = ops.where(guesses_inside > 0, 1.0, ops.where(guesses_on_cut > 0, credit, 0.0))
@@ -123,11 +134,10 @@ def label_share(label: Label, scores: Tensor, k: int) -> Tensor:
     """The share of the label that lies on the model's top k."""
     if label.ids is not None:
         return top_k(label, scores, k, "average")
-    keys = kernel.keys(scores)
-    (top,) = kernel.reduce(largest=[keys])
-    cut = _kth_largest(scores, keys, top, k)
-    inside, on_cut = kernel.greater(keys, cut), kernel.equal(keys, cut)
-    credit = _share_of_places(k, *kernel.reduce([inside, on_cut]))
+    (best,) = kernel.narrow(k, scores)
+    top = _largest(best)
+    cut, credit = _cut(best, top, k)
+    inside, on_cut = _above_and_at(scores, cut)
     chosen = ops.cast(inside, ops.float32) + ops.cast(on_cut, ops.float32) * credit
     share = ops.row_sum(label_shares(label) * chosen)
-    return _miss_on_nan(top, ops.minimum(share, ops.full_like(share, 1.0, dtype=ops.float32)))
+    return _miss_on_nan(top, ops.clip(share, 0.0, 1.0))

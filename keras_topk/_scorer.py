@@ -26,16 +26,16 @@ class Scorer:
     """Hashable, so that equal scorers share compiled code and their counts can be merged."""
 
     formula: Callable[..., Tensor]
-    options: tuple[tuple[str, Any], ...] = ()
-    ignore_class: tuple[int, ...] = ()
-    flatten: Flatten = Flatten()
+    options: tuple[tuple[str, Any], ...]
+    ignore_class: tuple[int, ...]
+    flatten: Flatten
 
     @classmethod
     def of(
         cls,
         formula: Callable[..., Tensor],
-        ignore_class: Any,
-        axis: int,
+        ignore_class: Any = None,
+        axis: int = -1,
         *,
         needs_label: bool = True,
         ids_only: bool = False,

@@ -1,6 +1,7 @@
 """JAX. A whole step is one jitted call, with 64-bit types switched on for its duration."""
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -23,6 +24,7 @@ row_sum, row_prod, row_max, row_min, row_argmax = (
 )
 segment_sum = jax.ops.segment_sum
 call_in_python = operator.call
+_disguises = itertools.count()
 
 
 def is_tensor(x: Any) -> bool:
@@ -70,6 +72,12 @@ def reduce_together(
 ) -> list[Array]:
     initial = tuple(jnp.array(start, x.dtype) for start, x in zip(starts, arrays, strict=True))
     return [x[:, None] for x in lax.reduce(tuple(arrays), initial, combine, (1,))]
+
+
+def unshared(x: Array) -> Array:
+    """`x`, disguised so that XLA repeats cheap work on it instead of storing the result."""
+    never = lax.optimization_barrier(jnp.int32(next(_disguises))) < 0
+    return jnp.where(never, jnp.zeros_like(x), x)
 
 
 def in_xla() -> bool:

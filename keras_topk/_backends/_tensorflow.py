@@ -17,7 +17,7 @@ float32, float64, int32, int64, boolean = tf.float32, tf.float64, tf.int32, tf.i
 wide = float64
 minimum, maximum = tf.minimum, tf.maximum
 exp, log, log1p, sqrt, isnan = tf.exp, tf.math.log, tf.math.log1p, tf.sqrt, tf.math.is_nan
-shape, reshape, moveaxis = keras.ops.shape, tf.reshape, keras.ops.moveaxis
+shape, moveaxis = keras.ops.shape, keras.ops.moveaxis
 concat, stack, unstack, broadcast_to = tf.concat, tf.stack, tf.unstack, tf.broadcast_to
 cast, bitcast, total = tf.cast, tf.bitcast, tf.reduce_sum
 row_sum, row_prod, row_max, row_min = (
@@ -33,7 +33,8 @@ def is_tensor(x: Any) -> bool:
 
 
 def may_have_mask(x: Tensor) -> bool:
-    return True
+    # A mask is a Python attribute, and asking Keras for it is slow in an eager loop.
+    return bool(vars(x))
 
 
 def is_float(x: Tensor) -> bool:
@@ -51,6 +52,12 @@ def where(condition: Tensor, x: Any, y: Any) -> Tensor:
 
 def clip(x: Tensor, low: Any, high: Any) -> Tensor:
     return tf.minimum(tf.maximum(x, low), high)
+
+
+def reshape(x: Tensor, sizes: Sequence[Any]) -> Tensor:
+    if x.shape.rank == 1 and len(sizes) == 2 and isinstance(sizes[1], int) and sizes[1] == 1:
+        return tf.expand_dims(x, 1)  # several times faster when eager
+    return tf.reshape(x, sizes)
 
 
 def full_like(x: Tensor, value: float, dtype: Any) -> Tensor:
@@ -101,6 +108,10 @@ def reduce_together(
         list(arrays), initial, [1], reducer.get_concrete_function(*scalars, *scalars)
     )
     return [tf.reshape(x, [-1, 1]) for x in reduced]
+
+
+def unshared(x: Tensor) -> Tensor:
+    return x  # TensorFlow's XLA already repeats cheap work instead of storing it
 
 
 def in_xla() -> bool:
@@ -183,5 +194,5 @@ def run(
         None if x is None else (None if is_small and x.shape[1] > 1 else x.shape[1], x.dtype)
         for x in batch
     )
-    graph = _graph(step, type(batch), kinds, None if state is None else tuple(state.shape))
+    graph = _graph(step, batch.__class__, kinds, None if state is None else tuple(state.shape))
     return graph(*(x for x in (*batch, state) if x is not None))

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_CPU_PIECE_SIZE = 2**20
+_CPU_PIECE_SIZE = 2**21
 _ACCELERATOR_PIECE_SIZE = 2**24
 
 float32, float64, int32, int64 = torch.float32, torch.float64, torch.int32, torch.int64
@@ -21,6 +21,8 @@ exp, log, log1p, sqrt, isnan = torch.exp, torch.log, torch.log1p, torch.sqrt, to
 reshape, moveaxis, broadcast_to = torch.reshape, torch.moveaxis, torch.broadcast_to
 concat, stack, unstack, full_like = torch.cat, torch.stack, torch.unbind, torch.full_like
 maximum, total = torch.clamp_min, torch.sum
+
+_SUPPORTED_FORM = {float64: wide, torch.uint16: int32, torch.uint32: int64, torch.uint64: int64}
 
 
 def is_tensor(x: Any) -> bool:
@@ -118,8 +120,7 @@ def map_rows(function: Callable[..., Tensor], batch: Any) -> Tensor:
 def _on_device(x: Any, device: Any) -> Tensor:
     if not isinstance(x, Tensor):
         x = torch.from_numpy(np.require(x, requirements=["C", "W"]))
-    if x.dtype == float64:
-        x = cast(x, wide)
+    x = cast(x, _SUPPORTED_FORM.get(x.dtype, x.dtype))
     if x.requires_grad:
         x = x.detach()
     return x if x.device == device else x.to(device)
@@ -129,4 +130,9 @@ def run(
     flatten: Callable[..., Any], step: Callable[..., Tensor], inputs: Any, state: Any
 ) -> Tensor:
     device = (keras.ops.zeros(()) if state is None else state).device
-    return step(flatten(*[None if x is None else _on_device(x, device) for x in inputs]), state)
+    tensors = [None if x is None else _on_device(x, device) for x in inputs]
+    # Inference mode makes each small operation cheaper, but row scores must remain ordinary.
+    if state is None or torch.compiler.is_compiling():
+        return step(flatten(*tensors), state)
+    with torch.inference_mode():
+        return step(flatten(*tensors), state)

@@ -16,7 +16,8 @@ class Portable:
     """Compares and counts along rows.
 
     Values are first turned into *keys*, which sort as the values do, with 0 at 0. Comparing
-    keys gives *flags*: numbers that are 0 or 1, so that a product means "both".
+    keys gives *flags*: numbers that are 0 or 1, so that a product means "both". Make the keys
+    anew for each `reduce`: a compiler would store a matrix that two reductions share.
     """
 
     def keys(self, x: Tensor) -> Tensor:
@@ -45,6 +46,13 @@ class Portable:
 
     def top_keys(self, x: Tensor, k: int) -> Tensor:
         return ops.top_values(self.keys(x), k)
+
+    def narrow(self, k: int, x: Tensor, *others: Tensor, positive: bool = False) -> list[Tensor]:
+        """The same matrices, possibly without some entries that rank below the top k of `x`.
+
+        NaN and ties for k-th place are kept; with `positive`, ties at 0 or below need not be.
+        """
+        return [x, *others]
 
     def reduce(
         self,

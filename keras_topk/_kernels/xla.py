@@ -25,7 +25,7 @@ def _comparable(x: Tensor) -> Tensor:
 
 class Xla(Portable):
     def keys(self, x: Tensor) -> Tensor:
-        x = _comparable(x)
+        x = _comparable(x if x.shape[1] == 1 else ops.unshared(x))
         if not ops.is_float(x):
             return x
         size = ops.item_size(x)
@@ -45,6 +45,8 @@ class Xla(Portable):
         return ops.minimum(keys, ops.cast(2 * flags - 1, keys.dtype) * _highest(keys))
 
     def top_keys(self, x: Tensor, k: int) -> Tensor:
+        if not ops.in_xla():
+            return super().top_keys(x, k)
         # XLA selects among floats, but would sort integers.
         return self.keys(ops.top_values(_comparable(x), k))
 

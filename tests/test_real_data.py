@@ -1,0 +1,58 @@
+"""Real votes, against values computed row by row in float64."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import close, measure
+from test_breakdowns import exact_margin_bins
+
+import keras_topk as kt
+
+
+@pytest.fixture(scope="module")
+def data(data_folder):
+    table = pd.read_csv(data_folder / "cremad" / "tabulatedVotes.csv", index_col=0)
+
+    def votes(first_digit):
+        return table[table.index // 100_000 == first_digit].set_index("fileName")[list("ADFHNS")]
+
+    return {
+        "cremad": (votes(3).sort_index().to_numpy(), votes(1).sort_index().to_numpy()),
+        "cifar10h": (
+            np.load(data_folder / "cifar10h" / "cifar10h-counts.npy"),
+            np.load(data_folder / "cifar10h" / "cifar10_test_set_pyx.npy").astype("float32"),
+        ),
+    }
+
+
+def expected_lines(folder, name, key):
+    lines = map(json.loads, (folder / "expected.jsonl").read_text().splitlines())
+    chosen = [line for line in lines if line["data"] == name and key in line]
+    assert chosen
+    return chosen
+
+
+@pytest.mark.parametrize("name", ["cifar10h", "cremad"])
+def test_metrics_and_breakdowns(data, data_folder, name):
+    for line in expected_lines(data_folder, name, "metric"):
+        metric = getattr(kt, line["metric"])(**line["args"])
+        if "breakdown" in line:
+            metric = getattr(kt, line["breakdown"])(metric, line["groups"])
+            metric.update_state(*data[name])
+            assert metric.breakdown().values == close(line["values"], 1e-5), line
+            # The file gives the support to four decimals.
+            assert metric.breakdown().support == close(line["support"], 1e-4), line
+        else:
+            assert measure(metric, *data[name]) == close(line["expect"], 1e-5), line
+
+
+def test_no_margin_lands_in_the_wrong_bin(data):
+    counts, scores = data["cremad"]
+    right_bins, shares = exact_margin_bins(counts), counts / counts.sum(1, keepdims=True)
+    for labels in (counts, shares, shares.astype("float32")):
+        for index in range(10):
+            metric = kt.ByMargin(kt.TopKCategoricalAccuracy(1))
+            metric.update_state(labels, scores, right_bins == index)
+            assert metric.breakdown().support[index] == np.sum(right_bins == index)

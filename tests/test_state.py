@@ -1,0 +1,184 @@
+"""Long runs, empty results, result types and merging."""
+
+import pickle
+
+import keras
+import numpy as np
+import pytest
+from helpers import BACKEND, METRICS, close, compiled, measure, only_on, tensor
+
+import keras_topk as kt
+
+ROWS = np.array([[0.6, 0.4]] * 3, "float32")
+IDS = np.array([0, 0, 1], "int32")
+
+
+def stepper(metric, compile_it):
+    if not compile_it:
+        return metric.update_state
+    if BACKEND != "jax":
+        return compiled(lambda *batch: metric.update_state(*batch))
+    step, (state,) = compiled(metric.stateless_update_state), metric.variables
+    return lambda *batch: state.assign(step([state.value], *batch)[0])
+
+
+@pytest.mark.parametrize("compile_it", [False, True])
+def test_counts_stay_exact_past_2_to_the_40(compile_it):
+    metric = kt.TopKCategoricalAccuracy(1)
+    step = stepper(metric, compile_it)
+    step(tensor(IDS), tensor(ROWS), tensor([2.0**42, 1, 2.0**41]))
+    for _ in range(100):
+        step(tensor(IDS), tensor(ROWS), tensor([1.0, 1.0, 1.0]))
+    expected = (2**42 + 201, 2**42 + 2**41 + 301, 0)
+    assert metric.counts() == expected
+    merged = pickle.loads(pickle.dumps(metric))
+    merged.merge_state([metric, metric])
+    assert merged.counts() == tuple(3 * count for count in expected)
+
+
+@pytest.mark.parametrize("compile_it", [False, True])
+def test_fractional_weights_do_not_drift(compile_it):
+    metric = kt.ByClass(kt.TopKCategoricalAccuracy(1), 2)
+    step, batch = stepper(metric, compile_it), (tensor(IDS), tensor(ROWS), tensor(0.1, "float32"))
+    for _ in range(1000):
+        step(*batch)
+    assert metric.breakdown().support == close(float(np.float32(0.1)) * np.array([2e3, 1e3]), 1e-9)
+
+
+def test_one_batch_of_more_than_2_to_the_24_rows_is_exact():
+    rows = 2**24 + 3
+    metric = kt.SparseTopKCategoricalAccuracy(1, from_sorted_ids=True)
+    metric.update_state(np.zeros(rows, "int8"), np.zeros((rows, 1), "int8"))
+    assert metric.counts() == (rows, rows, 0)
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_direction_and_empty_result(name):
+    metric = METRICS[name]()
+    if name in ("jensen_shannon", "agreement_error", "by_margin"):
+        assert metric._direction == "down"
+        assert np.isnan(float(metric.result()))
+    else:
+        expected = "absent" if name in ("agreement", "label_agreement") else "up"
+        assert getattr(metric, "_direction", "absent") == expected
+        assert float(metric.result()) == 0
+
+
+def test_default_names():
+    assert [make().name for make in METRICS.values()] == [
+        "top_2_accuracy",
+        "top_2_accuracy",
+        "soft_top_2_accuracy",
+        "mean_agreement",
+        "mean_label_agreement",
+        "top_2_label_share",
+        "distribution_overlap",
+        "jensen_shannon_distance",
+        "agreement_error",
+        "top_1_accuracy_by_class",
+        "soft_top_2_accuracy_by_agreement",
+        "jensen_shannon_distance_by_margin",
+        "distribution_overlap_by_class_count",
+    ]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
+def test_dtype_is_the_type_of_the_result_alone(dtype):
+    metric = kt.TopKCategoricalAccuracy(1, "mine", dtype)
+    assert measure(metric, IDS, ROWS, 100_001) == close(2 / 3, 3e-3)
+    assert metric.counts() == (200_002, 300_003, 0)
+    expected = keras.ops.cast(tensor(1.0), dtype).dtype
+    assert metric.result().dtype == expected
+
+
+def test_a_result_is_a_snapshot():
+    metric = kt.TopKCategoricalAccuracy(1)
+    before = metric(IDS, ROWS)
+    metric.reset_state()
+    assert float(before) == close(2 / 3)
+
+
+def test_a_mixed_precision_layer_does_not_round_the_counts():
+    class Monitor(keras.layers.Layer):
+        def __init__(self):
+            super().__init__(dtype="mixed_float16")
+            self.accuracy, self.built = kt.TopKCategoricalAccuracy(1), True
+
+        def call(self, scores):
+            self.accuracy.update_state(IDS, scores, 100_001)
+            return scores
+
+    layer = Monitor()
+    layer(layer(ROWS))
+    assert layer.accuracy.counts() == (400_004, 600_006, 0)
+
+
+@pytest.mark.parametrize(
+    ("make", "unlike"),
+    [
+        (kt.TopKCategoricalAccuracy, lambda: kt.TopKCategoricalAccuracy(4)),
+        (kt.TopKCategoricalAccuracy, lambda: kt.TopKCategoricalAccuracy(ties="first")),
+        (kt.TopKCategoricalAccuracy, lambda: kt.TopKCategoricalAccuracy(ignore_class=0)),
+        (kt.TopKCategoricalAccuracy, lambda: kt.SoftTopKAccuracy(5)),
+        (kt.TopKCategoricalAccuracy, keras.metrics.TopKCategoricalAccuracy),
+        (kt.MeanAgreement, lambda: kt.MeanAgreement(source="y_true")),
+        (kt.MeanAgreement, lambda: kt.MeanAgreement(from_logits=True)),
+        (kt.MeanAgreement, lambda: None),
+        (lambda: kt.ByMargin(kt.MeanAgreement()), lambda: kt.ByAgreement(kt.MeanAgreement())),
+        (lambda: kt.ByMargin(kt.MeanAgreement()), lambda: kt.ByMargin(kt.MeanAgreement(), 5)),
+        (lambda: kt.ByMargin(kt.MeanAgreement()), lambda: kt.ByMargin(kt.AgreementError())),
+        (
+            lambda: kt.ByClass(kt.MeanAgreement(), 2, class_names=["a", "b"]),
+            lambda: kt.ByClass(kt.MeanAgreement(), 2, class_names=["b", "a"]),
+        ),
+    ],
+)
+def test_merging_unlike_metrics_raises_and_changes_nothing(make, unlike):
+    metric, like = make(), make()
+    like.update_state(IDS, ROWS)
+    with pytest.raises(ValueError, match="same options"):
+        metric.merge_state([like, unlike()])
+    assert float(metric.result()) == 0 < float(like.result())
+
+
+def test_merging_keeps_invalid_rows():
+    metric, other = kt.TopKLabelShare(), kt.TopKLabelShare()
+    other.update_state([0, 0, 5], ROWS)
+    metric.merge_state([other])
+    assert metric.counts() == (2, 2, 1)
+
+
+def test_a_pickle_from_a_newer_release_says_so():
+    with pytest.raises(ValueError, match="Upgrade"):
+        kt.MeanAgreement().__setstate__({"format": 2})
+
+
+@only_on("torch")
+def test_torch_keeps_no_autograd_graph():
+    scores = tensor(ROWS).requires_grad_() * 2
+    metric = kt.DistributionOverlap()
+    metric.update_state(IDS, scores, scores[:, 0])
+    (state,) = metric.stateless_update_state([metric.variables[0].value], IDS, scores)
+    assert not (metric.result().requires_grad or state.requires_grad)
+    # Row scores can weight a loss.
+    (kt.functional.agreement(scores) * scores[:, 0]).sum().backward()
+
+
+@only_on("jax")
+def test_jax_transformations_and_numpy_constants():
+    import jax
+
+    metric = kt.TopKCategoricalAccuracy(1)
+
+    def loss(scores, state):
+        labels, weights = np.eye(2)[IDS], np.array([1, 2, 1])
+        return scores.sum(), metric.stateless_update_state(state, labels, scores, weights)
+
+    def step(state, scores):
+        return jax.grad(loss, has_aux=True)(scores, state)[::-1]
+
+    scan = jax.jit(lambda state, batches: jax.lax.scan(step, state, batches))
+    state, gradients = scan([metric.variables[0].value], np.stack([ROWS, ROWS]))
+    assert float(metric.stateless_result(state)) == 0.75
+    assert (gradients == 1).all()
+    assert not jax.config.jax_enable_x64
