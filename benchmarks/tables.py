@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 
 import keras
 import numpy as np
@@ -174,4 +175,20 @@ def fit(seconds):
     yield {"Backend": BACKEND, **ms, "Extra": f"{extra:+.1f}%"}
 
 
-TABLES = {table.__name__: table for table in [top_5, other_scores, soft, breakdowns, scaling, fit]}
+def report(seconds):
+    rng = np.random.default_rng(0)
+    scores = rng.dirichlet(np.full(10, 0.3), 1_000_000)
+    votes, scores = rng.multinomial(20, scores), scores.astype("float32")
+
+    def build(rows):
+        return lambda: kt.Report.from_predictions(votes[:rows], scores[:rows])
+
+    start = time.perf_counter()
+    build(len(votes))()
+    first = 1000 * (time.perf_counter() - start)
+    ms = timing.medians({"100,000 rows": build(100_000), "1,000,000 rows": build(len(votes))}, 0, 3)
+    ratio = ms["1,000,000 rows"] / ms["100,000 rows"]
+    yield {"Backend": BACKEND, "1,000,000 rows, first call": first, **ms, "Ratio": ratio}
+
+
+TABLES = {f.__name__: f for f in [top_5, other_scores, soft, breakdowns, scaling, fit, report]}

@@ -59,13 +59,13 @@ def update(metric, mode, labels, scores):
     return call(step, mode, labels, scores)
 
 
-def medians(calls, seconds):
+def medians(calls, seconds, min_rounds=7):
     """Median milliseconds of each call. They take turns, so that they share the machine's mood."""
     times = {name: [] for name in calls}
     for run in [*calls.values()] * 2:
         run()
     deadline, rounds = time.perf_counter() + seconds, 0
-    while rounds < 7 or time.perf_counter() < deadline:
+    while rounds < min_rounds or time.perf_counter() < deadline:
         rounds += 1
         for name, run in calls.items():
             # The first call refills the caches that the previous contender took over.

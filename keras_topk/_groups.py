@@ -21,20 +21,12 @@ def _state_columns(by_group: Tensor, rows: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class GroupedUpdate(Update):
     labels: tuple[str, ...]
-    measure: ClassVar[Scorer]
 
     def __hash__(self) -> int:
         # An eager step hashes its update, and 100,000 names would take a millisecond.
         return hash((self.scorer, len(self.labels)))
 
-    def _measure_labels(self, batch: Batch) -> Tensor:
-        if batch.votes is None:
-            # A class id has an agreement, a margin and a class count of 1.
-            return ops.full_like(batch.ids, 1.0, dtype=ops.wide)
-        return ops.cast(self.measure(batch), ops.wide)
-
     def _sums_at(self, index: Tensor, rows: Tensor) -> Tensor:
-        index = ops.clip(ops.cast(index, ops.int64), 0, len(self.labels) - 1)
         by_group = ops.segment_sum(rows[:, :2], ops.reshape(index, (-1,)), len(self.labels))
         return _state_columns(by_group, rows)
 
@@ -53,24 +45,36 @@ class ClassUpdate(GroupedUpdate):
         return _state_columns(ops.moveaxis(ops.moveaxis(split, 0, 1) @ leaders, 0, 1), rows)
 
 
-class _BinUpdate(GroupedUpdate):
+class LabelMeasureUpdate(GroupedUpdate):
+    """Groups by one number that describes the label: by default, in even bins of [0, 1]."""
+
+    measure: ClassVar[Scorer]
+
+    def groups(self, batch: Batch) -> Tensor:
+        if batch.votes is None:
+            # A class id has an agreement, a margin and a class count of 1.
+            value = ops.full_like(batch.ids, 1.0, dtype=ops.wide)
+        else:
+            value = ops.cast(self.measure(batch), ops.wide)
+        return ops.clip(ops.cast(self._position(value), ops.int64), 0, len(self.labels) - 1)
+
     def sums(self, batch: Batch, score: Tensor) -> Tensor:
-        value = self._measure_labels(batch)
-        index = (value + _EDGE_TOLERANCE) * len(self.labels)
-        return self._sums_at(index, tally(score, batch.weights))
+        return self._sums_at(self.groups(batch), tally(score, batch.weights))
+
+    def _position(self, value: Tensor) -> Tensor:
+        return (value + _EDGE_TOLERANCE) * len(self.labels)
 
 
-class AgreementUpdate(_BinUpdate):
+class AgreementUpdate(LabelMeasureUpdate):
     measure = Scorer.of(_distributions.label_agreement)
 
 
-class MarginUpdate(_BinUpdate):
+class MarginUpdate(LabelMeasureUpdate):
     measure = Scorer.of(_distributions.label_margin)
 
 
-class ClassCountUpdate(GroupedUpdate):
+class ClassCountUpdate(LabelMeasureUpdate):
     measure = Scorer.of(_distributions.label_class_count)
 
-    def sums(self, batch: Batch, score: Tensor) -> Tensor:
-        count = self._measure_labels(batch)
-        return self._sums_at(count - 1, tally(score, batch.weights))
+    def _position(self, value: Tensor) -> Tensor:
+        return value - 1

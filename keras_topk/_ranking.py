@@ -18,7 +18,7 @@ def _share_of_places(k: int, above: Tensor, tied: Tensor) -> Tensor:
     return ops.clip((k - above) / tied, 0.0, 1.0)
 
 
-def _largest(x: Tensor) -> Tensor:
+def largest(x: Tensor) -> Tensor:
     return kernel.reduce(largest=[kernel.keys(x)])[0]
 
 
@@ -40,6 +40,23 @@ def _cut(x: Tensor, top: Tensor, k: int) -> tuple[Tensor, Tensor]:
             is_placed = ops.cast(count, ops.int64) <= ops.width(x) - k
             key = ops.where(is_placed | (count == 0), key, next_key)
     return key, _share_of_places(k, *kernel.reduce(_above_and_at(x, key)))
+
+
+def _label_cut(label: Label, k: int) -> tuple[Tensor, Tensor]:
+    (votes,) = kernel.narrow(k, label.votes, positive=True)
+    cut, credit = _cut(votes, label.top, k)
+    # Leaders are all right, however many they are. A class with no weight never is.
+    return cut, ops.where(cut > 0, ops.where(cut == label.top, 1.0, credit), 0.0)
+
+
+def _credit_of_each_class(x: Tensor, cut: Tensor, credit: Tensor) -> Tensor:
+    inside, on_cut = _above_and_at(x, cut)
+    return ops.cast(inside, ops.float32) + ops.cast(on_cut, ops.float32) * credit
+
+
+def soft_credit_of_each_class(label: Label, k: int) -> Tensor:
+    """What guessing each class would earn in `soft_top_k`."""
+    return _credit_of_each_class(label.votes, *_label_cut(label, k))
 
 
 def _in_top_k_by_index(x: Tensor, index: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -106,15 +123,11 @@ def soft_top_k(label: Label, scores: Tensor, k: int, ties: str) -> Tensor:
         guess = ops.row_argmax(kernel.keys(scores))
         hit, _ = _in_top_k_by_index(label.votes, guess, k)
         has_votes = kernel.keys(ops.take(label.votes, guess)) > 0
-        return _miss_on_nan(_largest(scores), hit & has_votes)
+        return _miss_on_nan(largest(scores), hit & has_votes)
 
-    (votes,) = kernel.narrow(k, label.votes, positive=True)
-    cut, credit = _cut(votes, label.top, k)
-    # Leaders are all right, however many they are. A class with no weight never is.
-    credit = ops.where(cut > 0, ops.where(cut == label.top, 1.0, credit), 0.0)
-
+    cut, credit = _label_cut(label, k)
     scores, votes = kernel.narrow(1, scores, label.votes)
-    top = _largest(scores)
+    top = largest(scores)
     guessed, (inside, on_cut) = at(scores, top), _above_and_at(votes, cut)
     guesses, guesses_inside, guesses_on_cut = kernel.reduce(
         [guessed, guessed * inside, guessed * on_cut]
@@ -135,9 +148,7 @@ def label_share(label: Label, scores: Tensor, k: int) -> Tensor:
     if label.ids is not None:
         return top_k(label, scores, k, "average")
     (best,) = kernel.narrow(k, scores)
-    top = _largest(best)
+    top = largest(best)
     cut, credit = _cut(best, top, k)
-    inside, on_cut = _above_and_at(scores, cut)
-    chosen = ops.cast(inside, ops.float32) + ops.cast(on_cut, ops.float32) * credit
-    share = ops.row_sum(label_shares(label) * chosen)
+    share = ops.row_sum(label_shares(label) * _credit_of_each_class(scores, cut, credit))
     return _miss_on_nan(top, ops.clip(share, 0.0, 1.0))

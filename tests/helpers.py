@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import keras
-import numpy as np
 import pytest
 
 import keras_topk as kt
@@ -29,6 +28,11 @@ METRICS = {
     "by_margin": lambda **o: kt.ByMargin(kt.JensenShannonDistance(**o), 5),
     "by_class_count": lambda **o: kt.ByClassCount(kt.DistributionOverlap(**o)),
 }
+
+
+def numbers(result):
+    """A metric's logs as floats."""
+    return {key: float(value) for key, value in result.items()}
 
 
 def only_on(*backends):

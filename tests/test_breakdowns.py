@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import reference
-from helpers import close, measure, tied_counts
+from helpers import close, measure, numbers, tied_counts
 from sklearn.metrics import balanced_accuracy_score
 
 import keras_topk as kt
@@ -69,7 +69,7 @@ def test_group_labels_and_log_keys():
     assert kt.ByMargin(top_1(), 3).breakdown().labels == ["0.0-0.333", "0.333-0.667", "0.667-1.0"]
     assert kt.ByClassCount(top_1()).breakdown().labels == ["1", "2", "3", "4_or_more"]
     metric = kt.ByClass(top_1(), 3, name="recall", log_groups=True)
-    logs = {key: float(value) for key, value in metric([0, 1], [ROW, ROW]).items()}
+    logs = numbers(metric([0, 1], [ROW, ROW]))
     assert logs == close({"recall": 0.5, "recall_0": 1, "recall_1": 0, "recall_2": np.nan})
 
 

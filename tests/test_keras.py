@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from helpers import BACKEND, CLASSES, METRICS, close, measure, only_on, tied_counts
+from helpers import BACKEND, CLASSES, METRICS, close, measure, numbers, only_on, tied_counts
 
 import keras_topk as kt
 
@@ -105,7 +105,7 @@ def test_multi_output_keys_stay_apart(data):
     for output, label in labels.items():
         top_1, by_class = metrics(output)
         assert_logs(history, eager_logs([top_1], label, scores, prefix=f"{output}_"))
-        assert_logs(history, {key: float(v) for key, v in by_class(label, scores).items()})
+        assert_logs(history, numbers(by_class(label, scores)))
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])
@@ -177,7 +177,7 @@ def test_logs_reach_the_progress_bar_csv_and_tensorboard(data, tmp_path, capsys)
     for prefix, folder, batch in [("", "train", (votes, scores)), ("val_", "validation", data)]:
         by_class.reset_state()
         expected = eager_logs(core_metrics(), *batch)
-        expected |= {key: float(value) for key, value in by_class(*batch).items()}
+        expected |= numbers(by_class(*batch))
         events = EventAccumulator(str(tmp_path / folder)).Reload()
         for key, value in expected.items():
             board = [make_ndarray(event.tensor_proto) for event in events.Tensors(f"epoch_{key}")]

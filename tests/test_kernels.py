@@ -34,6 +34,7 @@ def make_batch(rng, rows, classes, plateau):
         scores[row, contenders] = rng.choice([-np.inf, -2, 7, 7, 8, 8, np.inf], 9)
         voted = rng.permutation(contenders)[: rng.integers(1, 9)]
         votes[row, voted] = rng.integers(1, 3, len(voted))
+    scores[0], votes[0] = np.arange(classes), np.arange(classes) == classes - 1
     scores[1, -1] = scores[2, 0] = scores[3, classes // 2] = np.nan
     if plateau:
         scores[4], scores[5], scores[6] = 0, -np.inf, scores[6].round()

@@ -56,3 +56,15 @@ def test_no_margin_lands_in_the_wrong_bin(data):
             metric = kt.ByMargin(kt.TopKCategoricalAccuracy(1))
             metric.update_state(labels, scores, right_bins == index)
             assert metric.breakdown().support[index] == np.sum(right_bins == index)
+
+
+@pytest.mark.parametrize("name", ["cifar10h", "cremad"])
+def test_report(data, data_folder, name):
+    report = kt.Report.from_predictions(*data[name]).to_dict()
+    (line,) = expected_lines(data_folder, name, "baseline")
+    voter = report["baselines"]["one_voter"]["top_1_accuracy"]
+    assert voter["value"] == close(line["expect"], 1e-5)
+    for line in expected_lines(data_folder, name, "metric"):
+        if "ties" not in line["args"] and "breakdown" not in line:
+            key = getattr(kt, line["metric"])(**line["args"]).name
+            assert report[key]["value"] == close(line["expect"], 1e-5), line

@@ -1,5 +1,6 @@
 """JAX. A whole step is one jitted call, with 64-bit types switched on for its duration."""
 
+import contextlib
 import functools
 import itertools
 import math
@@ -23,7 +24,9 @@ row_sum, row_prod, row_max, row_min, row_argmax = (
     for reduction in (jnp.sum, jnp.prod, jnp.max, jnp.min, jnp.argmax)
 )
 segment_sum = jax.ops.segment_sum
-call_in_python = operator.call
+call_in_python, no_gradient = operator.call, contextlib.nullcontext
+
+_CACHED_SIZE = 2**20  # a matrix up to this size is cheap to store
 _disguises = itertools.count()
 
 
@@ -76,6 +79,8 @@ def reduce_together(
 
 def unshared(x: Array) -> Array:
     """`x`, disguised so that XLA repeats cheap work on it instead of storing the result."""
+    if x.size <= _CACHED_SIZE:
+        return x
     never = lax.optimization_barrier(jnp.int32(next(_disguises))) < 0
     return jnp.where(never, jnp.zeros_like(x), x)
 

@@ -1,5 +1,6 @@
 """TensorFlow. On a CPU the row reductions go through XLA, whatever mode the caller is in."""
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -25,7 +26,7 @@ row_sum, row_prod, row_max, row_min = (
     for reduction in (tf.reduce_sum, tf.reduce_prod, tf.reduce_max, tf.reduce_min)
 )
 segment_sum = tf.math.unsorted_segment_sum
-call_in_python = operator.call
+call_in_python, no_gradient = operator.call, contextlib.nullcontext
 
 
 def is_tensor(x: Any) -> bool:

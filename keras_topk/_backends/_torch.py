@@ -20,7 +20,7 @@ where, clip, minimum = torch.where, torch.clip, torch.minimum
 exp, log, log1p, sqrt, isnan = torch.exp, torch.log, torch.log1p, torch.sqrt, torch.isnan
 reshape, moveaxis, broadcast_to = torch.reshape, torch.moveaxis, torch.broadcast_to
 concat, stack, unstack, full_like = torch.cat, torch.stack, torch.unbind, torch.full_like
-maximum, total = torch.clamp_min, torch.sum
+maximum, total, no_gradient = torch.clamp_min, torch.sum, torch.no_grad
 
 _SUPPORTED_FORM = {float64: wide, torch.uint16: int32, torch.uint32: int64, torch.uint64: int64}
 

@@ -63,6 +63,13 @@ class Portable:
         """One column for each matrix, in order: float32 counts of flags, then extreme keys."""
         return (
             [ops.cast(ops.row_sum(flags), ops.float32) for flags in count]
-            + [ops.row_max(keys) for keys in largest]
+            + [self._largest(keys) for keys in largest]
             + [ops.row_min(keys) for keys in smallest]
         )
+
+    def _largest(self, keys: Tensor) -> Tensor:
+        if not ops.is_float(keys):
+            return ops.row_max(keys)
+        # XLA's `max` may skip NaN.
+        has_nan = ops.row_max(ops.cast(ops.isnan(keys), ops.int32)) > 0
+        return ops.where(has_nan, math.nan, ops.row_max(keys))

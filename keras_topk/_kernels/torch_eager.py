@@ -51,3 +51,6 @@ class TorchEager(Portable):
             return super().only(flags, keys)
         ceiling = (flags - 0.5).mul_(math.inf)
         return torch.minimum(keys, ceiling)
+
+    def _largest(self, keys: Tensor) -> Tensor:
+        return keys.amax(1, True)

@@ -25,7 +25,7 @@ def _comparable(x: Tensor) -> Tensor:
 
 class Xla(Portable):
     def keys(self, x: Tensor) -> Tensor:
-        x = _comparable(x if x.shape[1] == 1 else ops.unshared(x))
+        x = _comparable(ops.unshared(x))
         if not ops.is_float(x):
             return x
         size = ops.item_size(x)

@@ -1,0 +1,67 @@
+"""Finds the accuracy curves, overall and by class, in the logs of a `fit`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+
+class Curve(NamedTuple):
+    epochs: Sequence[int]
+    values: list[float]
+
+
+def read(history: Any) -> dict[str, Any] | None:
+    """The logs as strict JSON data, with epochs counted from 1."""
+    if history is None:
+        return None
+    try:
+        logs = {
+            str(key): [None if x is None or not math.isfinite(x) else float(x) for x in values]
+            for key, values in getattr(history, "history", history).items()
+        }
+    except (AttributeError, TypeError) as error:
+        raise ValueError(
+            "`history` must be what `fit` returned, or a dict with a list of numbers for each "
+            f"log key. Received a {type(history).__name__}: {error}"
+        ) from error
+    count = max(map(len, logs.values()), default=0)
+    epochs = list(getattr(history, "epoch", []))
+    epochs = epochs if len(epochs) == count else list(range(count))
+    return {"epochs": [int(epoch) + 1 for epoch in epochs], "logs": logs}
+
+
+def _curves(history: dict[str, Any], keys: dict[str, str]) -> dict[str, Curve]:
+    epochs, curves = history["epochs"], {}
+    for label, key in keys.items():
+        values = [math.nan if x is None else x for x in history["logs"][key]]
+        # With `validation_freq` a curve is short. It is drawn if only one frequency explains it.
+        choices = [[e for e in epochs if e % step == 0] for step in range(1, len(epochs) + 1)]
+        fitting = [choice for choice in choices if len(choice) == len(values)]
+        if len(fitting) == 1 or len(values) == len(epochs):
+            curves[label] = Curve(fitting[0] if fitting else epochs, values)
+    return curves
+
+
+def accuracy_curves(history: dict[str, Any]) -> dict[str, Curve]:
+    keys = [key for key in history["logs"] if key.endswith(("accuracy", "acc"))]
+    return _curves(history, {key: key for key in keys})
+
+
+def _class_keys(logs: dict[str, Any], name: str, class_names: Sequence[str]) -> dict[str, str]:
+    for labels in (class_names, range(len(class_names))):
+        if all(f"{name}_{label}" in logs for label in labels):
+            return {c: f"{name}_{label}" for c, label in zip(class_names, labels, strict=True)}
+    if not name.endswith("_by_class"):
+        return {}
+    # The breakdown had class names that the report was not given.
+    keys = [k for k in logs if k.startswith(f"{name}_") and not k.startswith(f"{name}_count")]
+    return {key.removeprefix(f"{name}_"): key for key in keys}
+
+
+def class_curves(history: dict[str, Any], names: Sequence[str]) -> tuple[str, dict[str, Curve]]:
+    """The name and curves of one logged `ByClass`: of an accuracy, on validation, if possible."""
+    logs = history["logs"]
+    for name in sorted(logs, key=lambda key: ("accuracy" not in key, not key.startswith("val_"))):
+        if curves := _curves(history, _class_keys(logs, name, names)):
+            return name, curves
+    return "", {}

@@ -1,0 +1,56 @@
+"""Data and metrics for the distributed runs, each of which needs a process of its own."""
+
+import json
+
+import keras
+import numpy as np
+
+import keras_topk as kt
+
+# Wide enough that a replica's share of a batch reaches the tuned kernels.
+ROWS, CLASSES = 46, 4100
+
+
+def make_data():
+    rng = np.random.default_rng(0)
+    scores = rng.random((ROWS, CLASSES), dtype="float32")
+    votes = np.zeros_like(scores)
+    for row in range(ROWS):
+        contenders = rng.choice(np.arange(0, CLASSES, 400), 6, replace=False)
+        scores[row, contenders] = rng.choice([50, 500, 500], 6)
+        votes[row, contenders[:4]] = rng.integers(1, 4, 4)
+    return scores, votes, rng.random(ROWS, dtype="float32")
+
+
+def make_metrics():
+    top_k = kt.TopKCategoricalAccuracy(2)
+    return [
+        top_k,
+        kt.SoftTopKAccuracy(),
+        kt.MeanAgreement(),
+        kt.ByClass(top_k, CLASSES),
+        kt.ByMargin(top_k, 2, log_groups=True),
+    ]
+
+
+def make_model():
+    """Returns its input, and does not learn."""
+    inputs = keras.Input((CLASSES,))
+    model = keras.Model(inputs, keras.layers.PReLU()(inputs))
+    model.compile(keras.optimizers.SGD(0.0), "mse", weighted_metrics=make_metrics())
+    return model
+
+
+def as_logs(metrics, results=None):
+    logs = {}
+    for metric, result in zip(metrics, results or [m.result() for m in metrics], strict=True):
+        logs |= result if isinstance(result, dict) else {metric.name: result}
+    return {key: float(value) for key, value in logs.items()}
+
+
+def last_epoch(history):
+    return {key: values[-1] for key, values in history.history.items()}
+
+
+def announce(setup, logs):
+    print("RESULT", json.dumps([setup, logs]), flush=True)

@@ -1,0 +1,32 @@
+import tensorflow as tf
+
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 3)
+
+from common import announce, as_logs, last_epoch, make_data, make_metrics, make_model  # noqa: E402
+
+strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1", "CPU:2"])
+# The last batch has 2 rows, which leaves one replica empty.
+dataset = tf.data.Dataset.from_tensor_slices(make_data()).batch(22)
+with strategy.scope():
+    model, metrics = make_model(), make_metrics()
+announce("fit", last_epoch(model.fit(dataset, epochs=2, shuffle=False, verbose=0)))
+
+
+def step(scores, votes, weights):
+    for metric in metrics:
+        metric.update_state(votes, scores, weights)
+
+
+@tf.function
+def epoch():
+    for batch in strategy.experimental_distribute_dataset(dataset):
+        strategy.run(step, batch)
+
+
+epoch()
+announce("loop", as_logs(metrics))
+merged = make_metrics()
+for total, metric in zip(merged, metrics, strict=True):
+    total.merge_state([metric])
+announce("merged", as_logs(merged))

@@ -1,0 +1,65 @@
+"""Real devices and processes, with uneven shards, against one device."""
+
+import contextlib
+import json
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import keras
+import pytest
+from distributed.common import as_logs, make_data, make_metrics
+from helpers import ROOT, close, only_on, run_python
+
+
+@pytest.fixture(scope="module")
+def one_device():
+    (scores, votes, weights), metrics = make_data(), make_metrics()
+    for metric in metrics:
+        metric.update_state(votes, scores, weights)
+    return as_logs(metrics)
+
+
+def run(script, *args):
+    lines = run_python(ROOT / "tests" / "distributed" / script, *args).splitlines()
+    return dict(json.loads(line[7:]) for line in lines if line.startswith("RESULT "))
+
+
+def run_two_processes(script):
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
+        ports = [server.getsockname()[1] for server in servers]
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda rank: run(script, rank, *ports), range(2)))
+
+
+def assert_all_match(results, count, expected):
+    assert len(results) == count
+    for setup, logs in results.items():
+        assert {key: logs[key] for key in expected} == close(expected), setup
+
+
+@only_on("tensorflow")
+def test_mirrored_strategy(one_device):
+    assert_all_match(run("mirrored.py"), 3, one_device)
+
+
+@only_on("tensorflow")
+def test_multi_worker_mirrored_strategy(one_device):
+    for results in run_two_processes("multi_worker.py"):
+        assert_all_match(results, 1, one_device)
+
+
+@only_on("jax")
+def test_data_parallel_and_a_sharded_class_axis(one_device):
+    assert_all_match(run("jax_devices.py"), 5, one_device)
+
+
+@only_on("torch")
+def test_distributed_data_parallel(one_device):
+    for results in run_two_processes("ddp.py"):
+        if tuple(map(int, keras.__version__.split(".")[:2])) < (3, 16):
+            # These versions log each process's own figure.
+            assert results.pop("fit")["top_2_accuracy"] != close(one_device["top_2_accuracy"])
+            assert_all_match(results, 1, one_device)
+        else:
+            assert_all_match(results, 2, one_device)

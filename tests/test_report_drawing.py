@@ -1,0 +1,150 @@
+"""The report as text, figure and page."""
+
+import itertools
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib import pyplot
+
+import keras_topk as kt
+
+pytestmark = pytest.mark.any_backend
+matplotlib.use("agg")
+
+NAMES = ["<script>alert(1)</script>", r"$\frac$ or $5", 'it\'s "so"', "café & crème", "_hidden"]
+
+
+def make_report(classes):
+    rng = np.random.default_rng(0)
+    names = [*NAMES, *(f"class {i}" for i in range(len(NAMES), classes))][:classes]
+    truth = rng.dirichlet(np.full(classes, 1 / classes), 3000)
+    history = {"val_top_1_accuracy": [0.4, 0.5, 0.6], "top_1_accuracy_by_class": [0.1, 0.2, 0.3]}
+    history |= {f"top_1_accuracy_by_class_{name}": rng.random(3) for name in names}
+    scores = truth * rng.lognormal(0, 1.5, truth.shape)
+    return kt.Report.from_predictions(
+        rng.multinomial(9, truth), scores, class_names=names, history=history
+    )
+
+
+@pytest.fixture(scope="module")
+def reports():
+    return {classes: make_report(classes) for classes in (2, 10, 1000)}
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("google-chrome")
+    if path is None and not os.environ.get("CI"):
+        pytest.skip("needs chromium or google-chrome on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+TEXT_BOXES = """svg => [...svg.querySelectorAll('text')].map(text => {
+    const box = text.getBoundingClientRect(), frame = svg.getBoundingClientRect();
+    return [box.left - frame.left, box.top - frame.top, box.right - frame.left,
+            box.bottom - frame.top, frame.width, text.textContent];
+})"""
+
+
+def overlap(a, b):
+    return min(a[2], b[2]) - max(a[0], b[0]) > 1 and min(a[3], b[3]) - max(a[1], b[1]) > 1
+
+
+@pytest.mark.parametrize("width", [375, 1280])
+@pytest.mark.parametrize("classes", [2, 10, 1000])
+def test_page_in_a_browser(browser, reports, tmp_path, classes, width):
+    path, events = tmp_path / "report.html", []
+    reports[classes].save(path)
+    page = browser.new_page(viewport={"width": width, "height": 800})
+    page.on("request", lambda request: events.append(request.url))
+    page.goto(path.as_uri())
+    assert events == [path.as_uri()]
+    assert page.locator("script").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("svg").count() >= 11
+    for svg in page.locator("svg").all():
+        boxes = svg.evaluate(TEXT_BOXES)
+        assert not [(a, b) for a, b in itertools.combinations(boxes, 2) if overlap(a, b)]
+        assert all(box[0] >= -1 and box[2] <= box[4] + 1 for box in boxes)
+    if classes <= 10:
+        for selector in ("td", "svg text"):
+            assert set(NAMES[:classes]) <= set(page.locator(selector).all_text_contents())
+
+
+@pytest.mark.parametrize("classes", [2, 10, 1000])
+def test_figure_has_labelled_axes_and_separate_panels(reports, classes):
+    figure = reports[classes].plot()
+    figure.canvas.draw()
+    assert all(axes.get_title() and axes.get_xlabel() and axes.get_ylabel() for axes in figure.axes)
+    boxes = [axes.get_tightbbox().extents for axes in figure.axes]
+    assert not any(overlap(a, b) for a, b in itertools.combinations(boxes, 2))
+
+
+def test_hard_labels_leave_out_the_panels_that_say_nothing():
+    report = kt.Report.from_predictions([0, 1, 1], [[0.2, 0.8]] * 3)
+    titles = [axes.get_title() for axes in report.plot().axes]
+    assert titles == ["Metrics and baselines", "Top-1 accuracy by class", "Most confused pairs"]
+    assert "soft_top_2" not in str(report)
+
+
+def test_many_classes_show_the_worst_and_keep_the_rest(reports):
+    assert "worst 10 of" in str(reports[1000])
+    assert len(str(reports[1000]).splitlines()) < 70
+    assert len(reports[1000].to_dict()["top_1_accuracy_by_class"]["groups"]) == 1000
+
+
+def test_every_format_and_the_names_in_them(reports, tmp_path):
+    report = reports[2]
+    for suffix, start in [("png", b"\x89PNG"), ("PDF", b"%PDF"), ("svg", b"<?xml"), ("json", b"{")]:
+        report.save(str(tmp_path / f"report.{suffix}"))
+        assert (tmp_path / f"report.{suffix}").read_bytes().startswith(start)
+    assert json.loads((tmp_path / "report.json").read_text()) == report.to_dict()
+    assert set(NAMES[:2]) <= set(ElementTree.parse(tmp_path / "report.svg").getroot().itertext())
+    assert all(name in str(reports[10]) for name in NAMES)
+    assert "<svg" in report._repr_html_()
+    assert "<html" not in report._repr_html_()
+    with pytest.raises(ValueError, match="must end in"):
+        report.save(tmp_path / "report.docx")
+
+
+def test_a_failed_save_leaves_the_old_file(reports, tmp_path, monkeypatch):
+    path = tmp_path / "report.json"
+    path.write_text("old")
+
+    def fill_the_disk(self, content):
+        self.write_text("half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        reports[2].save(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("missing", ["matplotlib", "jinja2"])
+def test_a_missing_extra_is_named(reports, tmp_path, monkeypatch, missing):
+    monkeypatch.setitem(sys.modules, missing, None)
+    for module in ("_page", "_figure", "_panels"):
+        monkeypatch.delitem(sys.modules, f"keras_topk.report.{module}", raising=False)
+        monkeypatch.delattr(f"keras_topk.report.{module}", raising=False)
+    with pytest.raises(ImportError, match=rf"{missing}.*keras-topk\[report\]"):
+        reports[2].save(tmp_path / "report.html")
+    assert reports[2]._repr_html_() is None
+    reports[2].save(tmp_path / "report.json")
+    assert [file.name for file in tmp_path.iterdir()] == ["report.json"]
