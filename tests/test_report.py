@@ -241,12 +241,12 @@ def test_history_curves_are_found(data):
     top_1 = kt.TopKCategoricalAccuracy(1)
     by_class = kt.ByClass(top_1, CLASSES, class_names=names, log_groups=True)
     model = frozen_model(metrics=[top_1, by_class, kt.ByClassCount(top_1, log_groups=True)])
-    fitted = model.fit(*data, epochs=6, initial_epoch=2, validation_data=data, validation_freq=2)
+    fitted = model.fit(*data, epochs=7, initial_epoch=1, validation_data=data, validation_freq=2)
     history = analyse(*data, history=fitted)["history"]
     curves = _history.accuracy_curves(history)
     assert {key: curve.epochs for key, curve in curves.items()} == {
-        "top_1_accuracy": [3, 4, 5, 6],
-        "val_top_1_accuracy": [4, 6],
+        "top_1_accuracy": [2, 3, 4, 5, 6, 7],
+        "val_top_1_accuracy": [2, 4, 6],
     }
     for known_names in (names, list("012345")):
         name, curves = _history.class_curves(history, known_names)
@@ -255,3 +255,9 @@ def test_history_curves_are_found(data):
         assert {**last, by_class.name: np.mean(list(last.values()))} == close(
             numbers(by_class.result())
         )
+
+
+def test_a_short_curve_whose_epochs_are_in_doubt_is_not_drawn():
+    logs = {"accuracy": [0.1, 0.2, 0.3, 0.4], "val_accuracy": [0.2, 0.4]}
+    # Epochs 4 and 6 would fit, and so would 3 and 6.
+    assert list(_history.accuracy_curves({"epochs": [3, 4, 5, 6], "logs": logs})) == ["accuracy"]

@@ -93,10 +93,26 @@ def map_rows(function: Callable[..., Array], batch: Any) -> Array:
     return function(batch)
 
 
+def _on_any_mesh(function: Callable[..., Array], *args: Any) -> Array:
+    """Explicit mesh axes want a sharding for every gather and sum. This leaves them to XLA."""
+    for x in jax.tree.leaves(args):
+        mesh = jax.typeof(x).sharding.mesh
+        if mesh.explicit_axes:
+            everywhere = jax.NamedSharding(mesh, jax.P())
+            function = jax.sharding.auto_axes(
+                function, axes=mesh.explicit_axes, out_sharding=everywhere
+            )
+            break
+    return function(*args)
+
+
 # One entry for each shape, so that an eager loop over ever-changing shapes frees old programs.
 @functools.lru_cache(maxsize=64)
 def _jitted(flatten: Callable[..., Any], step: Callable[..., Array], shapes: Any) -> Any:
-    return jax.jit(lambda inputs, state: step(flatten(*lax.stop_gradient(inputs)), state))
+    def whole_step(inputs: Any, state: Any) -> Array:
+        return step(flatten(*lax.stop_gradient(inputs)), state)
+
+    return jax.jit(functools.partial(_on_any_mesh, whole_step))
 
 
 def run(flatten: Callable[..., Any], step: Callable[..., Array], inputs: Any, state: Any) -> Array:

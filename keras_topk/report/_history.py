@@ -30,15 +30,21 @@ def read(history: Any) -> dict[str, Any] | None:
     return {"epochs": [int(epoch) + 1 for epoch in epochs], "logs": logs}
 
 
+def _logged_epochs(epochs: Sequence[int], count: int) -> Sequence[int]:
+    """With `validation_freq` a curve is short. It has epochs if only one frequency explains it."""
+    if count == len(epochs):
+        return epochs
+    choices = {tuple(e for e in epochs if e % step == 0) for step in range(2, max(epochs) + 1)}
+    fitting = [choice for choice in choices if len(choice) == count]
+    return list(fitting[0]) if len(fitting) == 1 else []
+
+
 def _curves(history: dict[str, Any], keys: dict[str, str]) -> dict[str, Curve]:
     epochs, curves = history["epochs"], {}
     for label, key in keys.items():
         values = [math.nan if x is None else x for x in history["logs"][key]]
-        # With `validation_freq` a curve is short. It is drawn if only one frequency explains it.
-        choices = [[e for e in epochs if e % step == 0] for step in range(1, len(epochs) + 1)]
-        fitting = [choice for choice in choices if len(choice) == len(values)]
-        if len(fitting) == 1 or len(values) == len(epochs):
-            curves[label] = Curve(fitting[0] if fitting else epochs, values)
+        if logged := _logged_epochs(epochs, len(values)):
+            curves[label] = Curve(logged, values)
     return curves
 
 

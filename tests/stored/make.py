@@ -1,0 +1,42 @@
+"""Writes what this release stores into a new folder, which every later release must open.
+
+Run it from `tests`, as `python -m stored.make`.
+"""
+
+import json
+import pickle
+from importlib.metadata import version
+from pathlib import Path
+
+import keras
+import numpy as np
+from helpers import CLASSES, METRICS, tied_counts
+
+folder = Path(__file__).with_name(version("keras-topk"))
+folder.mkdir()  # an earlier release's files are never rewritten
+
+rng = np.random.default_rng(0)
+ids, votes = rng.integers(0, CLASSES, 12), tied_counts(rng, 12, CLASSES)
+scores = tied_counts(rng, 12, CLASSES)
+
+metrics, expected = {}, {}
+for name, make in METRICS.items():
+    metrics[name] = metric = make(ignore_class=5)
+    labels = ids if name == "sparse_top_k" else votes
+    metric.update_state(labels, scores)
+    expected[name] = {
+        "config": keras.saving.serialize_keras_object(metric),
+        "labels": labels.tolist(),
+        "result": float(metric.result()),
+    }
+(folder / "metrics.pickle").write_bytes(pickle.dumps(metrics))
+
+model = keras.Sequential([keras.Input((CLASSES,)), keras.layers.PReLU()])
+compiled = [make(ignore_class=5) for make in METRICS.values()]
+model.compile("sgd", "sparse_categorical_crossentropy", metrics=compiled)
+logs = model.evaluate(scores, ids, return_dict=True, verbose=0)
+model.optimizer.build(model.trainable_variables)
+model.save(folder / "model.keras")
+
+record = {"ids": ids.tolist(), "scores": scores.tolist(), "logs": logs, "metrics": expected}
+(folder / "expected.json").write_text(json.dumps(record) + "\n")

@@ -1,0 +1,58 @@
+"""The examples in the docstrings, the README and the docs."""
+
+import doctest
+import re
+
+import keras
+import numpy as np
+import pytest
+from helpers import ROOT
+
+import keras_topk
+
+pytestmark = pytest.mark.any_backend
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def check(example):
+    results = doctest.DocTestRunner().run(example, clear_globs=False)
+    assert results.attempted
+    assert not results.failed
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name for name in keras_topk.__all__ if name != "functional"] + keras_topk.functional.__all__,
+)
+def test_every_public_name_has_a_docstring_example_that_holds(name):
+    thing = getattr(keras_topk, name, None) or getattr(keras_topk.functional, name)
+    names = {"keras_topk": keras_topk}
+    check(doctest.DocTestParser().get_doctest(thing.__doc__, names, name, None, 0))
+
+
+def what_a_reader_has(rng):
+    """The names that the pages take for granted."""
+    x, y = rng.random((32, 4), dtype="float32"), rng.dirichlet(np.ones(3), 32)
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, activation="softmax")])
+    return {"model": model, "x": x, "y": y, "x_test": x, "y_test": y}
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_page(page, rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = what_a_reader_has(rng)
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        else:
+            check(example := doctest.DocTestParser().get_doctest(code, names, page.name, None, 0))
+            names = example.globs
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https://)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,96 @@
+"""The examples, but for the quickstart, which `test_packaging.py` runs from a wheel."""
+
+import json
+import re
+import runpy
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import BACKEND, ROOT, close, run_python
+
+EXAMPLES = ROOT / "examples"
+
+
+@pytest.fixture
+def run_example(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(name, *args):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, args)])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return capsys.readouterr().out
+
+    return run
+
+
+def figures(key, printed):
+    return [float(value) for value in re.findall(rf"\b{key}:? +([\d.]+)", printed)]
+
+
+def test_custom_loop(run_example):
+    first, _, last = figures("top_2_accuracy", run_example(f"loop_{BACKEND}.py"))
+    assert first < last
+    assert 0.9 < last < 1
+
+
+@pytest.mark.any_backend
+def test_process_pool():
+    printed = run_python(EXAMPLES / "process_pool.py")
+    (merged,) = figures("merged shards", printed)
+    assert 0.8 < merged < 1
+    assert figures("one process", printed) == close([merged], 2e-6)
+
+
+@pytest.fixture
+def made_up_votes(rng):
+    clips = [f"{1001 + i % 10}_{i}" for i in range(60)]
+    votes = rng.multinomial(9, rng.dirichlet(np.full(6, 0.2), 60), (3, 60)).reshape(-1, 6)
+    ids = [100_000 * channel + i for channel in (1, 2, 3) for i in range(60)]
+    return pd.DataFrame(votes, ids, list("ADFHNS")).assign(fileName=clips * 3)
+
+
+def validation_top_1(printed):
+    for key in ("top_1_accuracy", "soft_top_2_accuracy", "mean_agreement"):
+        assert len(figures(key, printed)) == len(figures(f"val_{key}", printed)) == 10
+    return figures("val_top_1_accuracy", printed)
+
+
+@pytest.mark.any_backend
+def test_crowd_votes_pairs_rows_in_any_order(run_example, made_up_votes):
+    made_up_votes.to_csv("votes.csv")
+    made_up_votes.sample(frac=1, random_state=0).to_csv("shuffled.csv", encoding="utf-8-sig")
+    expected = validation_top_1(run_example("crowd_votes.py", "votes.csv"))
+    assert validation_top_1(run_example("crowd_votes.py", "shuffled.csv")) == expected
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda table: table.drop(columns="H"), r"no columns \['H'\]"),
+        (lambda table: table[1:], "three rows"),
+        (lambda table: table.assign(A=-1), "negative"),
+    ],
+)
+def test_crowd_votes_says_what_is_wrong(run_example, made_up_votes, capsys, spoil, message):
+    spoil(made_up_votes).to_csv("votes.csv")
+    with pytest.raises(SystemExit):
+        run_example("crowd_votes.py", "votes.csv")
+    assert re.search(message, capsys.readouterr().err)
+
+
+@pytest.mark.any_backend
+def test_crowd_votes_learns_the_real_file(run_example, data_folder):
+    printed = run_example("crowd_votes.py", data_folder / "cremad" / "tabulatedVotes.csv")
+    assert validation_top_1(printed)[-1] > 0.75
+
+
+@pytest.mark.any_backend
+def test_cifar10h_report(run_example, data_folder, tmp_path):
+    folder = data_folder / "cifar10h"
+    files = folder / "cifar10h-counts.npy", folder / "cifar10_test_set_pyx.npy"
+    assert "one voter" in run_example("cifar10h_report.py", *files, "--output", "report.json")
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["rows"], report["class_names"][3]) == (10_000, "cat")
