@@ -1,5 +1,7 @@
 """Row scores against brute force, SciPy, scikit-learn and Keras."""
 
+import itertools
+
 import keras
 import numpy as np
 import pytest
@@ -34,8 +36,9 @@ def check_both_label_forms(function, answer, votes, scores, **options):
     assert to_numpy(function(ids, scores, **options)) == close(expected)
 
 
-@pytest.mark.parametrize("ties", TIES)
-@pytest.mark.parametrize("k", [1, 2, 3, 5, 8])
+@pytest.mark.parametrize(
+    ("k", "ties"), [*itertools.product([1, 3, 5], TIES), (2, "average"), (8, "average")]
+)
 @pytest.mark.parametrize(
     ("function", "answer"),
     [

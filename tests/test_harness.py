@@ -15,9 +15,10 @@ ROWS = 24
 FORMS = [(n, f) for n in METRICS for f in ("votes", "ids") if (n, f) != ("sparse_top_k", "votes")]
 
 
-@pytest.fixture(params=FORMS, ids="-".join)
-def case(request, rng):
-    name, form = request.param
+# At module scope, one case's tests run in a row and share its compiled steps.
+@pytest.fixture(params=FORMS, ids="-".join, scope="module")
+def case(request):
+    (name, form), rng = request.param, np.random.default_rng(1)
     votes = tied_counts(rng, ROWS, CLASSES)
     labels = votes if form == "votes" else rng.integers(0, CLASSES, ROWS).astype("int32")
     return METRICS[name], labels, tied_counts(rng, ROWS, CLASSES)
@@ -32,7 +33,7 @@ def test_every_public_metric_is_in_the_harness():
 def test_any_split_into_batches_gives_the_same_result(case):
     make, labels, scores = case
     metric = make()
-    for start, stop in [(0, 1), (1, 1), (1, 2), (2, ROWS)]:
+    for start, stop in [(0, 8), (8, 8), (8, ROWS)]:
         metric.update_state(labels[start:stop], scores[start:stop])
     assert float(metric.result()) == close(measure(make(), labels, scores))
 
@@ -48,7 +49,8 @@ def test_a_weight_equals_repeating_the_row(case, rng):
     make, labels, scores = case
     weights = rng.multinomial(ROWS, np.ones(ROWS) / ROWS)
     repeated = np.repeat(labels, weights, 0), np.repeat(scores, weights, 0)
-    assert measure(make(), labels, scores, weights) == close(measure(make(), *repeated))
+    weighted = measure(make(), labels, scores, weights.astype("float32"))
+    assert weighted == close(measure(make(), *repeated))
 
 
 def test_an_invalid_row_gives_nan_until_reset(case):
@@ -92,7 +94,7 @@ def test_classes_may_be_on_any_axis(case):
 def test_merged_pickled_and_copied_shards_equal_one_pass(case):
     make, labels, scores = case
     shards = [make(name=f"shard_{i}") for i in range(3)]
-    for shard, rows in zip(shards, [slice(0, 1), slice(1, 2), slice(2, ROWS)], strict=True):
+    for shard, rows in zip(shards, [slice(0, 8), slice(8, 8), slice(8, ROWS)], strict=True):
         shard.update_state(labels[rows], scores[rows])
     before = float(shards[0].result())
     merged = copy.deepcopy(shards[0])

@@ -9,7 +9,7 @@ from helpers import BACKEND, CLASSES, METRICS, close, measure, numbers, only_on,
 
 import keras_topk as kt
 
-ROWS = 22
+ROWS = 24
 
 
 def all_metrics():
@@ -127,7 +127,7 @@ def test_masked_positions_are_skipped(rng, jit_compile):
 def test_tf_data_with_unknown_batch_and_sequence_lengths(rng, jit_compile, form):
     tf = pytest.importorskip("tensorflow")
     batches = []
-    for shape in [(3, 4), (1, 1), (2, 1536)]:
+    for shape in [(3, 4), (1, 1), (2, 2048)]:
         votes = tied_counts(rng, *shape, CLASSES)
         labels = votes if form == "votes" else votes.argmax(-1).astype("int32")
         weights = rng.random(shape, dtype="float32")

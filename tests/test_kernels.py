@@ -24,6 +24,11 @@ FUNCTIONS = [
     (F.top_k_label_share, _ranking.label_share, {"k": 6}),
 ]
 
+# (shape, plateau). Only torch picks a path by the values, and by whether whole blocks fill a row.
+PATHS = [((32, 50_257), True)]
+if BACKEND == "torch":
+    PATHS += [((64, 50_257), False), ((16, 16_384), False)]
+
 
 def make_batch(rng, rows, classes, plateau):
     """Ties among the best scores, spread over the row, its last column included."""
@@ -60,9 +65,8 @@ def portable_scores(monkeypatch, formula, labels, scores, options):
 
 
 @pytest.mark.parametrize(("function", "formula", "options"), FUNCTIONS)
-@pytest.mark.parametrize("shape", [(64, 50_257), (16, 16_384)])
-def test_tuned_equals_portable(monkeypatch, rng, function, formula, options, shape):
-    for plateau in (False, True):
+def test_tuned_equals_portable(monkeypatch, rng, function, formula, options):
+    for shape, plateau in PATHS:
         votes, scores = make_batch(rng, *shape, plateau)
         for labels in (votes, votes.argmax(1).astype("int32")):
             expected = portable_scores(monkeypatch, formula, labels, scores, options)

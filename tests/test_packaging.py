@@ -19,14 +19,25 @@ new = {name.partition(".")[0] for name in set(sys.modules) - before}
 print(json.dumps(sorted(new - before - sys.stdlib_module_names)))
 """
 
+NO_BACKEND = f"""
+import sys
+
+class Uninstalled:
+    def find_spec(name, *_):
+        if name == "{BACKEND}":
+            raise ModuleNotFoundError(name=name)
+
+sys.meta_path.insert(0, Uninstalled)
+import keras_topk
+"""
+
 
 def test_importing_loads_no_library_that_keras_does_not():
     assert json.loads(run_python("-c", NEW_MODULES)) == ["keras_topk"]
 
 
 def test_a_missing_backend_names_the_extra():
-    code = f"import sys; sys.modules['{BACKEND}'] = None; import keras_topk"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", NO_BACKEND], capture_output=True, text=True)
     message = done.stderr.splitlines()[-1]
     assert f"keras-topk[{BACKEND}]" in message
     assert "KERAS_BACKEND" in message

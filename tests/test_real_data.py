@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import close, measure
+from helpers import close
 from test_breakdowns import exact_margin_bins
 
 import keras_topk as kt
@@ -34,18 +34,28 @@ def expected_lines(folder, name, key):
     return chosen
 
 
+def evaluated(metric, *arrays):
+    # Batches of one size, so that each metric compiles once.
+    batches = 8 if len(arrays[0]) % 8 == 0 else 61
+    for batch in zip(*(np.split(array, batches) for array in arrays), strict=True):
+        metric.update_state(*batch)
+    return metric
+
+
 @pytest.mark.parametrize("name", ["cifar10h", "cremad"])
 def test_metrics_and_breakdowns(data, data_folder, name):
     for line in expected_lines(data_folder, name, "metric"):
         metric = getattr(kt, line["metric"])(**line["args"])
         if "breakdown" in line:
             metric = getattr(kt, line["breakdown"])(metric, line["groups"])
-            metric.update_state(*data[name])
-            assert metric.breakdown().values == close(line["values"], 1e-5), line
+            assert evaluated(metric, *data[name]).breakdown().values == close(
+                line["values"], 1e-5
+            ), line
             # The file gives the support to four decimals.
             assert metric.breakdown().support == close(line["support"], 1e-4), line
         else:
-            assert measure(metric, *data[name]) == close(line["expect"], 1e-5), line
+            result = evaluated(metric, *data[name]).result()
+            assert float(result) == close(line["expect"], 1e-5), line
 
 
 def test_no_margin_lands_in_the_wrong_bin(data):
@@ -54,7 +64,7 @@ def test_no_margin_lands_in_the_wrong_bin(data):
     for labels in (counts, shares, shares.astype("float32")):
         for index in range(10):
             metric = kt.ByMargin(kt.TopKCategoricalAccuracy(1))
-            metric.update_state(labels, scores, right_bins == index)
+            evaluated(metric, labels, scores, right_bins == index)
             assert metric.breakdown().support[index] == np.sum(right_bins == index)
 
 

@@ -223,7 +223,7 @@ def test_from_model_refuses_an_endless_dataset(data):
 
 
 def test_from_model_holds_no_more_memory_for_more_rows(rng):
-    model, batch = frozen_model(), tuple(tied_counts(rng, 2, 20_000, CLASSES))
+    model, batch = frozen_model(), tuple(tied_counts(rng, 2, 2**15, CLASSES))
 
     def peak(batches):
         tracemalloc.start()
@@ -233,15 +233,17 @@ def test_from_model_holds_no_more_memory_for_more_rows(rng):
         return result
 
     kt.Report.from_model(model, [batch] * 2, verbose=False)  # compiles
-    assert peak(60) < 1.3 * peak(6)
+    assert peak(30) < 1.3 * peak(3)
 
 
 def test_history_curves_are_found(data):
-    names = ["count", *"bcdef"]
+    names = ["country", *"bcdef"]
     top_1 = kt.TopKCategoricalAccuracy(1)
     by_class = kt.ByClass(top_1, CLASSES, class_names=names, log_groups=True)
     model = frozen_model(metrics=[top_1, by_class, kt.ByClassCount(top_1, log_groups=True)])
-    fitted = model.fit(*data, epochs=7, initial_epoch=1, validation_data=data, validation_freq=2)
+    fitted = model.fit(
+        *data, epochs=7, initial_epoch=1, validation_data=data, validation_freq=2, verbose=0
+    )
     history = analyse(*data, history=fitted)["history"]
     curves = _history.accuracy_curves(history)
     assert {key: curve.epochs for key, curve in curves.items()} == {

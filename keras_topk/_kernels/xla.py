@@ -63,11 +63,13 @@ class Xla(Portable):
             + [(keys, -_highest(keys), ops.maximum) for keys in largest]
             + [(keys, _highest(keys), ops.minimum) for keys in smallest]
         )
-        # XLA stores the input of a lone reduction, so that one is done twice.
+        # XLA stores the input of a lone reduction, so that one is done, and used, twice.
         arrays, starts, merges = zip(*(parts * 2 if len(parts) == 1 else parts), strict=True)
 
         def combine(left: Sequence[Tensor], right: Sequence[Tensor]) -> tuple[Tensor, ...]:
             return tuple(merge(a, b) for merge, a, b in zip(merges, left, right, strict=True))
 
-        columns = ops.reduce_together(arrays, starts, combine)[: len(parts)]
+        columns = ops.reduce_together(arrays, starts, combine)
+        if len(parts) == 1:
+            columns = [ops.maximum(*columns)]
         return [ops.cast(x, ops.float32) for x in columns[: len(count)]] + columns[len(count) :]

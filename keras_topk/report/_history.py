@@ -1,8 +1,12 @@
 """Finds the accuracy curves, overall and by class, in the logs of a `fit`."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+# `ByClassCount`'s keys start like `ByClass`'s.
+_OF_CLASS_COUNT = re.compile(r"count(_\d+(_or_more)?)?")
 
 
 class Curve(NamedTuple):
@@ -60,8 +64,8 @@ def _class_keys(logs: dict[str, Any], name: str, class_names: Sequence[str]) -> 
     if not name.endswith("_by_class"):
         return {}
     # The breakdown had class names that the report was not given.
-    keys = [k for k in logs if k.startswith(f"{name}_") and not k.startswith(f"{name}_count")]
-    return {key.removeprefix(f"{name}_"): key for key in keys}
+    keys = {key.removeprefix(f"{name}_"): key for key in logs if key.startswith(f"{name}_")}
+    return {label: key for label, key in keys.items() if not _OF_CLASS_COUNT.fullmatch(label)}
 
 
 def class_curves(history: dict[str, Any], names: Sequence[str]) -> tuple[str, dict[str, Curve]]:

@@ -9,7 +9,7 @@ os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
 torch.distributed.init_process_group(
     "gloo", f"tcp://127.0.0.1:{sys.argv[2]}", world_size=2, rank=rank
 )
-scores, votes, weights = (torch.tensor(x[:16] if rank == 0 else x[16:]) for x in make_data())
+scores, votes, weights = (torch.tensor(x[:8] if rank == 0 else x[8:]) for x in make_data())
 
 model, metrics = torch.nn.parallel.DistributedDataParallel(torch.nn.PReLU()), make_metrics()
 outputs = model(scores)

@@ -33,6 +33,6 @@ for axis_type in (AxisType.Auto, AxisType.Explicit):
 
 # JAX cuts a batch evenly, so the shards are made uneven by padding of weight 0.
 keras.distribution.set_distribution(keras.distribution.DataParallel())
-padded = [jax.numpy.pad(x, [(0, 6)] + [(0, 0)] * (x.ndim - 1)) for x in (scores, votes, weights)]
-history = make_model().fit(*padded[:2], 32, sample_weight=padded[2], shuffle=False, verbose=0)
+padded = [jax.numpy.pad(x, [(0, 8)] + [(0, 0)] * (x.ndim - 1)) for x in (scores, votes, weights)]
+history = make_model().fit(*padded[:2], 24, sample_weight=padded[2], shuffle=False, verbose=0)
 announce("DataParallel", last_epoch(history))

@@ -7,7 +7,7 @@ from common import announce, as_logs, last_epoch, make_data, make_metrics, make_
 
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1", "CPU:2"])
 # Keras needs the first batch to split evenly. The last has 4 rows, which split 2, 2 and 0.
-dataset = tf.data.Dataset.from_tensor_slices(make_data()).batch(21)
+dataset = tf.data.Dataset.from_tensor_slices(make_data()).batch(12)
 with strategy.scope():
     model, metrics = make_model(), make_metrics()
 announce("fit", last_epoch(model.fit(dataset, epochs=2, shuffle=False, verbose=0)))

@@ -22,6 +22,6 @@ def step(scores, votes, weights):
         metric.update_state(votes, scores, weights)
 
 
-shard = [tf.constant(x[:16] if rank == 0 else x[16:]) for x in make_data()]
+shard = [tf.constant(x[:8] if rank == 0 else x[8:]) for x in make_data()]
 tf.function(lambda *batch: strategy.run(step, batch))(*shard)
 announce("loop", as_logs(metrics))
