@@ -39,6 +39,11 @@ def only_on(*backends):
     return pytest.mark.skipif(BACKEND not in backends, reason=f"for {' and '.join(backends)}")
 
 
+def skip_torch_before_keras(minor, feature):
+    if BACKEND == "torch" and int(keras.version().split(".")[1]) < minor:
+        pytest.skip(f"Keras's own code lacks {feature} on torch before 3.{minor}")
+
+
 def to_numpy(x):
     return keras.ops.convert_to_numpy(x)
 
@@ -75,6 +80,7 @@ def compiled(function, xla=True):
         return jax.jit(function)
     import torch
 
+    skip_torch_before_keras(15, "whole-graph compilation")
     torch.compiler.reset()
     return torch.compile(function, fullgraph=True, backend="aot_eager")
 

@@ -5,7 +5,17 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference
-from helpers import BACKEND, CLASSES, METRICS, close, measure, numbers, only_on, tied_counts
+from helpers import (
+    BACKEND,
+    CLASSES,
+    METRICS,
+    close,
+    measure,
+    numbers,
+    only_on,
+    skip_torch_before_keras,
+    tied_counts,
+)
 
 import keras_topk as kt
 
@@ -29,6 +39,10 @@ def passthrough(x, dtype=None, name=None):
 
 
 def frozen_model(shape=(CLASSES,), dtype=None, mask=False, **options):
+    if options.get("jit_compile") is True:
+        skip_torch_before_keras(12, "`jit_compile`")
+    if "steps_per_execution" in options:
+        skip_torch_before_keras(16, "`steps_per_execution`")
     x = keras.Input(shape)
     model = keras.Model(x, passthrough(keras.layers.Masking()(x) if mask else x, dtype))
     model.compile(keras.optimizers.SGD(0.0), lambda y, p: keras.ops.mean(p, axis=-1), **options)
