@@ -9,6 +9,7 @@ import pytest
 import keras_topk as kt
 
 BACKEND = keras.backend.backend()
+KERAS_VERSION = tuple(map(int, keras.version().split(".")[:2]))
 ROOT = Path(__file__).parents[1]
 CLASSES = 6
 
@@ -40,7 +41,7 @@ def only_on(*backends):
 
 
 def skip_torch_before_keras(minor, feature):
-    if BACKEND == "torch" and int(keras.version().split(".")[1]) < minor:
+    if BACKEND == "torch" and (3, minor) > KERAS_VERSION:
         pytest.skip(f"Keras's own code lacks {feature} on torch before 3.{minor}")
 
 

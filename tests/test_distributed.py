@@ -5,10 +5,9 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
-import keras
 import pytest
 from distributed.common import as_logs, make_data, make_metrics
-from helpers import ROOT, close, only_on, run_python
+from helpers import KERAS_VERSION, ROOT, close, only_on, run_python
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +56,7 @@ def test_data_parallel_and_a_sharded_class_axis(one_device):
 @only_on("torch")
 def test_distributed_data_parallel(one_device):
     for results in run_two_processes("ddp.py"):
-        if tuple(map(int, keras.__version__.split(".")[:2])) < (3, 16):
+        if KERAS_VERSION < (3, 16):
             # These versions log each process's own figure.
             assert results.pop("fit")["top_2_accuracy"] != close(one_device["top_2_accuracy"])
             assert_all_match(results, 1, one_device)
