@@ -35,7 +35,7 @@ def is_tensor(x: Any) -> bool:
 
 def may_have_mask(x: Tensor) -> bool:
     # A mask is a Python attribute, and asking Keras for it is slow in an eager loop.
-    return bool(vars(x))
+    return any("mask" in attribute for attribute in vars(x))
 
 
 def is_float(x: Tensor) -> bool:

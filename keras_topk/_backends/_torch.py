@@ -31,7 +31,7 @@ def is_tensor(x: Any) -> bool:
 
 def may_have_mask(x: Tensor) -> bool:
     # A mask is a Python attribute, and asking Keras for it is a fifth of a small eager update.
-    return torch.compiler.is_compiling() or bool(vars(x))
+    return torch.compiler.is_compiling() or any("mask" in attribute for attribute in vars(x))
 
 
 def is_float(x: Tensor) -> bool:
