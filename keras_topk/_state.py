@@ -107,17 +107,23 @@ class SummedMetric(keras.metrics.Metric):
             others: Metrics of this class with the same options. Names and dtypes may differ.
 
         Raises:
-            ValueError: If any of them is unlike this one. Nothing is merged then.
+            ValueError: If any of them is unlike this one, or is this one. Nothing is merged then.
         """
         if not isinstance(others, Iterable):
             raise ValueError(f"`merge_state` takes a list of metrics. Received: {others!r}")
         sums = self._host_sums()
         for other in others:
+            if other is self:
+                raise ValueError(
+                    "`others` holds this metric itself, which would count its rows twice. "
+                    "Use `metrics[0].merge_state(metrics[1:])`."
+                )
             if type(other) is not type(self) or other._update != self._update:
                 config = other.get_config() if isinstance(other, keras.metrics.Metric) else ""
                 raise ValueError(
                     "Only metrics of one class with the same options can be merged. "
-                    f"This is {self!r} {self.get_config()}. Received: {other!r} {config}"
+                    f"This is {self!r} {self.get_config()!s:.600}. "
+                    f"Received: {other!r} {config!s:.600}"
                 )
             sums += other._host_sums()
         self._set_host_sums(sums)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import reference
 from helpers import CLASSES, close, measure, numbers, only_on, tied_counts
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.metrics import confusion_matrix
 from test_keras import frozen_model
 
@@ -154,7 +154,9 @@ def test_sequences_are_indexed_by_sample_and_position():
         (np.zeros(0), np.zeros((0, 3)), {}, "no usable rows"),
         ([0], [ROW], {"sample_weight": 0}, "no usable rows"),
         ([0], [ROW], {"class_names": ["a"]}, "class_names"),
+        ([0], [ROW], {"class_names": ["crane", "owl", "crane"]}, r"repeat: \['crane'\]"),
         ([0], [ROW], {"history": [0.5]}, "history"),
+        ([0, 1, 1], [0.8, 0.9, 0.7], {}, "sigmoid"),
     ],
 )
 def test_bad_input_raises(y_true, y_pred, options, message):
@@ -165,7 +167,13 @@ def test_bad_input_raises(y_true, y_pred, options, message):
 class Batches(keras.utils.PyDataset):
     def __init__(self, *arrays):
         super().__init__()
-        self.arrays = arrays
+        self.arrays, self.events = arrays, []
+
+    def on_epoch_begin(self):
+        self.events.append("begin")
+
+    def on_epoch_end(self):
+        self.events.append("end")
 
     def __len__(self):
         return 2
@@ -191,6 +199,38 @@ def test_from_model_equals_from_predictions(data, rng, source, capsys):
     report = kt.Report.from_model(frozen_model(), x, **options).to_dict()
     assert leaves(report) == close(leaves(analyse(votes, scores, sample_weight=weights)))
     assert "2/2" in capsys.readouterr().out
+
+
+def test_from_model_tells_a_pydataset_of_the_epoch(data):
+    kt.Report.from_model(frozen_model(), dataset := Batches(*data[::-1]))
+    assert dataset.events == ["begin", "end"]
+
+
+def test_from_model_takes_sparse_inputs_and_labels_by_output_name(data, rng):
+    (votes, scores), weights = data, rng.random(200)
+    x, y = sparse.csr_matrix(scores), {"out": votes}
+    report = kt.Report.from_model(frozen_model(), x, y, sample_weight={"out": weights}).to_dict()
+    assert leaves(report) == close(leaves(analyse(votes, scores, sample_weight=weights)))
+
+
+def test_from_model_runs_a_custom_predict_step_on_every_batch(data):
+    class Squaring(keras.Model):
+        def call(self, x):
+            return x
+
+        def predict_step(self, *args):
+            return keras.tree.map_structure(keras.ops.square, super().predict_step(*args))
+
+    votes, scores = data
+    report = kt.Report.from_model(Squaring(), scores, votes, batch_size=100).to_dict()
+    assert leaves(report) == close(leaves(analyse(votes, scores**2)))
+
+
+def test_from_model_checks_the_names_on_the_first_batch(data):
+    batches = iter([data, data])
+    with pytest.raises(ValueError, match="class_names"):
+        kt.Report.from_model(frozen_model(), batches, class_names=["a"])
+    assert len(list(batches)) == 1
 
 
 def test_from_model_skips_masked_positions(data):
@@ -263,3 +303,14 @@ def test_a_short_curve_whose_epochs_are_in_doubt_is_not_drawn():
     logs = {"accuracy": [0.1, 0.2, 0.3, 0.4], "val_accuracy": [0.2, 0.4]}
     # Epochs 4 and 6 would fit, and so would 3 and 6.
     assert list(_history.accuracy_curves({"epochs": [3, 4, 5, 6], "logs": logs})) == ["accuracy"]
+
+
+def test_a_curve_with_gaps_keeps_its_points():
+    history = _history.read({"val_accuracy": [np.nan, 0.2, np.nan, 0.4]})
+    assert _history.accuracy_curves(history) == {"val_accuracy": ([2, 4], [0.2, 0.4])}
+
+
+def test_class_counts_are_not_taken_for_numbered_classes():
+    counts = [f"accuracy_by_class_count{end}" for end in ("", "_1", "_2", "_3_or_more")]
+    history = _history.read({key: [0.5] for key in [*counts, "recall", "recall_0", "recall_1"]})
+    assert _history.class_curves(history, ["1", "2"])[0] == "recall"

@@ -96,6 +96,18 @@ def test_figure_has_labelled_axes_and_separate_panels(reports, classes):
     assert not any(overlap(a, b) for a, b in itertools.combinations(boxes, 2))
 
 
+def test_a_dark_style_hides_nothing(reports):
+    with pyplot.style.context("dark_background"):
+        axes = reports[2].plot().axes[0]
+    assert (axes.get_facecolor(), axes.title.get_color()) == ((1, 1, 1, 1), "black")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_page_needs_no_font_for_the_names():
+    report = kt.Report.from_predictions([0, 1], [[0.2, 0.8]] * 2, class_names=["猫", "犬"])
+    assert "猫</text>" in report._repr_html_()
+
+
 def test_hard_labels_leave_out_the_panels_that_say_nothing():
     report = kt.Report.from_predictions([0, 1, 1], [[0.2, 0.8]] * 3)
     titles = [axes.get_title() for axes in report.plot().axes]
@@ -121,6 +133,12 @@ def test_every_format_and_the_names_in_them(reports, tmp_path):
     assert "<html" not in report._repr_html_()
     with pytest.raises(ValueError, match="must end in"):
         report.save(tmp_path / "report.docx")
+
+
+def test_saving_over_a_private_file_keeps_it_private(reports, tmp_path):
+    (path := tmp_path / "report.json").touch(0o600)
+    reports[2].save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_failed_save_leaves_the_old_file(reports, tmp_path, monkeypatch):

@@ -141,6 +141,25 @@ def test_merging_unlike_metrics_raises_and_changes_nothing(make, unlike):
     assert float(metric.result()) == 0 < float(like.result())
 
 
+def test_merging_a_metric_into_itself_raises_and_changes_nothing():
+    metrics = [kt.TopKCategoricalAccuracy(1) for _ in range(2)]
+    for metric in metrics:
+        metric.update_state(IDS, ROWS)
+    with pytest.raises(ValueError, match="twice"):
+        metrics[1].merge_state(metrics)
+    assert metrics[1].counts() == (2, 3, 0)
+
+
+class Unregistered(kt.TopKCategoricalAccuracy):
+    pass
+
+
+def test_a_breakdown_of_a_subclass_can_be_pickled():
+    metric = kt.ByClass(Unregistered(1), 2)
+    metric.update_state(IDS, ROWS)
+    assert pickle.loads(pickle.dumps(metric)).breakdown().support.tolist() == [2, 1]
+
+
 def test_merging_keeps_invalid_rows():
     metric, other = kt.TopKLabelShare(), kt.TopKLabelShare()
     other.update_state([0, 0, 5], ROWS)

@@ -42,15 +42,17 @@ class Chunker:
         self._waiting: list[Chunk] = []
         self._waiting_rows = self._samples = self._size = 0
         self._widths: list[tuple[int, ...]] = []
-        self.rows = 0
+        self.rows = self.classes = 0
 
-    def add(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Iterator[Chunk]:
-        """Takes a batch, and yields the chunks that it fills."""
+    def add(self, y_true: Any, y_pred: Any, sample_weight: Any) -> None:
         self._waiting.append(batch := self._read(y_true, y_pred, sample_weight))
         self._waiting_rows += len(batch.scores)
         self.rows += len(batch.scores)
-        fitting = max(_MAX_SCORES // batch.scores.shape[1], 1)
+        self.classes = batch.scores.shape[1]
+        fitting = max(_MAX_SCORES // self.classes, 1)
         self._size = min(_MAX_ROWS, 2 ** (fitting.bit_length() - 1))
+
+    def take_full(self) -> Iterator[Chunk]:
         if self._waiting_rows >= self._size:
             rows = self._joined()
             self._waiting_rows %= self._size
@@ -73,8 +75,15 @@ class Chunker:
 
     def _read(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Chunk:
         inputs = _inputs.gather(y_true, y_pred, sample_weight)
+        if len(inputs[1].shape) < 2:
+            # A metric would read it as one row, which nobody reports on.
+            raise ValueError(
+                "`y_pred` needs a row of class scores for each sample, not a predicted class. "
+                f"Received shape {tuple(inputs[1].shape)}. For one sigmoid output p, pass "
+                "the columns [1 - p, p]."
+            )
         flat = ops.run(self._flatten, _unchanged, inputs, None)
-        shape = _inputs.without(tuple(inputs[1].shape), self._flatten.axis) or (1,)
+        shape = _inputs.without(tuple(inputs[1].shape), self._flatten.axis)
         index = np.indices(shape).reshape(len(shape), -1).T
         index[:, 0] += self._samples
         self._samples += shape[0]

@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +14,8 @@ from keras_topk.report._panels import panels
 
 _PANEL_WIDTH, _PANEL_HEIGHT = 4.2, 3.9
 _STYLE: dict[Any, Any] = {
+    # The panels' colours need a white ground, whatever style the user has set.
+    **{key: value for key, value in matplotlib.rcParamsDefault.items() if key.endswith("color")},
     # Class names are drawn as typed, and stay text in SVG and PDF.
     "text.parse_math": False,
     "text.usetex": False,
@@ -68,6 +71,8 @@ def as_svg_panels(data: dict[str, Any]) -> list[tuple[str, str]]:
             figure = Figure(figsize=(_PANEL_WIDTH, _PANEL_HEIGHT), layout="constrained")
             panel(axes := figure.add_subplot())
         no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        svg = _encode(figure, "svg", metadata=no_metadata).decode()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # the browser draws with its own fonts
+            svg = _encode(figure, "svg", metadata=no_metadata).decode()
         result.append((axes.get_title(), svg[svg.index("<svg") :]))
     return result

@@ -5,7 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-# `ByClassCount`'s keys start like `ByClass`'s.
+# `ByClassCount`'s keys start like `ByClass`'s, and its groups look like numbered classes.
+_LAST_CLASS_COUNT = re.compile(r"\d+_or_more")
 _OF_CLASS_COUNT = re.compile(r"count(_\d+(_or_more)?)?")
 
 
@@ -46,9 +47,11 @@ def _logged_epochs(epochs: Sequence[int], count: int) -> Sequence[int]:
 def _curves(history: dict[str, Any], keys: dict[str, str]) -> dict[str, Curve]:
     epochs, curves = history["epochs"], {}
     for label, key in keys.items():
-        values = [math.nan if x is None else x for x in history["logs"][key]]
-        if logged := _logged_epochs(epochs, len(values)):
-            curves[label] = Curve(logged, values)
+        values = history["logs"][key]
+        # A gap would hide the points beside it: a CSV log has one wherever validation was skipped.
+        points = zip(_logged_epochs(epochs, len(values)), values, strict=False)
+        if present := {epoch: value for epoch, value in points if value is not None}:
+            curves[label] = Curve(list(present), list(present.values()))
     return curves
 
 
@@ -58,20 +61,24 @@ def accuracy_curves(history: dict[str, Any]) -> dict[str, Curve]:
 
 
 def _class_keys(logs: dict[str, Any], name: str, class_names: Sequence[str]) -> dict[str, str]:
+    groups = {key.removeprefix(f"{name}_"): key for key in logs if key.startswith(f"{name}_")}
+    if any(_LAST_CLASS_COUNT.fullmatch(label) for label in groups):
+        return {}
     for labels in (class_names, range(len(class_names))):
-        if all(f"{name}_{label}" in logs for label in labels):
-            return {c: f"{name}_{label}" for c, label in zip(class_names, labels, strict=True)}
+        if all(str(label) in groups for label in labels):
+            return {c: groups[str(label)] for c, label in zip(class_names, labels, strict=True)}
     if not name.endswith("_by_class"):
         return {}
     # The breakdown had class names that the report was not given.
-    keys = {key.removeprefix(f"{name}_"): key for key in logs if key.startswith(f"{name}_")}
-    return {label: key for label, key in keys.items() if not _OF_CLASS_COUNT.fullmatch(label)}
+    return {label: key for label, key in groups.items() if not _OF_CLASS_COUNT.fullmatch(label)}
 
 
 def class_curves(history: dict[str, Any], names: Sequence[str]) -> tuple[str, dict[str, Curve]]:
     """The name and curves of one logged `ByClass`: of an accuracy, on validation, if possible."""
     logs = history["logs"]
-    for name in sorted(logs, key=lambda key: ("accuracy" not in key, not key.startswith("val_"))):
+    prefixes = {key[:end] for key in logs for end, letter in enumerate(key) if letter == "_"}
+    breakdowns = [key for key in logs if key in prefixes]
+    for name in sorted(breakdowns, key=lambda k: ("accuracy" not in k, not k.startswith("val_"))):
         if curves := _curves(history, _class_keys(logs, name, names)):
             return name, curves
     return "", {}

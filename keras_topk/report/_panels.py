@@ -163,7 +163,7 @@ def _by_epoch(curves: dict[str, _history.Curve], axes: Axes) -> None:
 
 def _classes_by_epoch(name: str, curves: dict[str, _history.Curve], axes: Axes) -> None:
     sign = -1 if "distance" in name or "error" in name else 1
-    worst_first = sorted(curves, key=lambda c: np.nan_to_num(sign * curves[c].values[-1], nan=2))
+    worst_first = sorted(curves, key=lambda c: sign * curves[c].values[-1])
     handles = [
         _line(axes, curves[label], zorder=3, **style)
         for label, style in zip(worst_first, _STYLES, strict=False)

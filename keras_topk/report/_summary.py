@@ -92,17 +92,17 @@ class Summary:
         self._sums: _Sums | None = None
 
     def add(self, y_true: Any, y_pred: Any, sample_weight: Any) -> None:
-        self._add_chunks(self._chunker.add(y_true, y_pred, sample_weight))
-
-    def _add_chunks(self, chunks: Iterable[Chunk]) -> None:
-        for chunk in chunks:
-            if self._sums is None:
-                names = _options.class_names(self._class_names, chunk.scores.shape[1])
-                self._sums = _Sums(names, self._from_logits, self._ignore)
+        self._chunker.add(y_true, y_pred, sample_weight)
+        if self._sums is None:
+            names = _options.class_names(self._class_names, self._chunker.classes)
+            self._sums = _Sums(names, self._from_logits, self._ignore)
+        for chunk in self._chunker.take_full():
             self._sums.add(chunk)
 
     def finish(self) -> dict[str, Any]:
-        self._add_chunks(self._chunker.finish())
+        if self._sums is not None:
+            for chunk in self._chunker.finish():
+                self._sums.add(chunk)
         given = self._chunker.rows
         if self._sums is None or not self._sums.counted:
             raise ValueError(
