@@ -22,8 +22,11 @@ def _masses(scores: Tensor, from_logits: bool) -> Tensor:
 
 
 def _label_masses(label: Label) -> Tensor:
+    """The votes, scaled so that their sum fits a float32."""
     votes = as_float(label.votes)
-    return ops.cast(votes / ops.row_max(votes), ops.float32)  # so that the sum cannot overflow
+    # XLA would merge a division with the next one, and rounds a subnormal factor to 0.
+    bound = 2.0 ** (64 if ops.item_size(votes) == 4 else 960)
+    return ops.cast(votes * (1.0 / ops.clip(ops.row_max(votes), 1 / bound, bound)), ops.float32)
 
 
 def _total(masses: Tensor) -> Tensor:
@@ -98,7 +101,8 @@ def _both_distributions(label: Label, scores: Tensor, from_logits: bool) -> tupl
 
 def overlap(label: Label, scores: Tensor, from_logits: bool) -> Tensor:
     p, q = _both_distributions(label, scores, from_logits)
-    return _in_unit_range(ops.row_sum(ops.where(p < q, p, q)))
+    shared = ops.row_sum(ops.where(p < q, p, q))
+    return _in_unit_range(ops.where(ops.isnan(p[:, :1]), math.nan, shared))
 
 
 def jensen_shannon(label: Label, scores: Tensor, from_logits: bool) -> Tensor:

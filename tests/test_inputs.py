@@ -68,10 +68,16 @@ def test_no_input_is_narrowed():
     assert measure(top_1(), [2049], tensor(wide_row[None], "float16")) == 1
 
 
-def test_labels_of_any_scale():
-    for scale in (1e-30, 1e37):
-        votes = np.array([[6, 3, 1] * 20], "float32") * np.float32(scale)
-        assert measure(kt.DistributionOverlap(), votes, [ROW * 20]) == close(1)
+@pytest.mark.parametrize("scale", [*np.float32([1e-37, 1e37, 5e37]), *np.float64([1e-300, 2e307])])
+def test_labels_of_any_scale(scale):
+    votes = np.array([[6, 3, 1] * 20], "float32") * scale
+    assert measure(kt.DistributionOverlap(), votes, [[0.1, 0.6, 0.3] * 20]) == close(0.5)
+    assert measure(kt.AgreementError(), votes, [ROW * 20]) == close(0)
+
+
+def test_a_subnormal_label_is_right_or_invalid():
+    result = measure(kt.DistributionOverlap(), np.float32([[1e-42, 0]]), [[0.25, 0.75]])
+    assert np.isnan(result) or result == close(0.25)
 
 
 @pytest.mark.parametrize(
