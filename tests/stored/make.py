@@ -33,7 +33,8 @@ for name, make in METRICS.items():
 
 model = keras.Sequential([keras.Input((CLASSES,)), keras.layers.PReLU()])
 compiled = [make(ignore_class=5) for make in METRICS.values()]
-model.compile("sgd", "sparse_categorical_crossentropy", metrics=compiled)
+# On torch, Keras saves its commoner optimizers in a form that needs torch to load.
+model.compile("lamb", "sparse_categorical_crossentropy", metrics=compiled)
 logs = model.evaluate(scores, ids, return_dict=True, verbose=0)
 del logs["loss"]  # Keras's own, and not the same on every backend
 model.optimizer.build(model.trainable_variables)
