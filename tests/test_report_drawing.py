@@ -66,11 +66,16 @@ def overlap(a, b):
     return min(a[2], b[2]) - max(a[0], b[0]) > 1 and min(a[3], b[3]) - max(a[1], b[1]) > 1
 
 
+@pytest.fixture(scope="module", params=[2, 10, 1000])
+def saved_page(request, reports, tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / "report.html"
+    reports[request.param].save(path)
+    return request.param, path
+
+
 @pytest.mark.parametrize("width", [375, 1280])
-@pytest.mark.parametrize("classes", [2, 10, 1000])
-def test_page_in_a_browser(browser, reports, tmp_path, classes, width):
-    path, events = tmp_path / "report.html", []
-    reports[classes].save(path)
+def test_page_in_a_browser(browser, saved_page, width):
+    (classes, path), events = saved_page, []
     page = browser.new_page(viewport={"width": width, "height": 800})
     page.on("request", lambda request: events.append(request.url))
     page.goto(path.as_uri())

@@ -23,13 +23,11 @@ def make_data():
 
 
 def make_metrics():
-    top_k = kt.TopKCategoricalAccuracy(2)
+    """Each core metric once, since TensorFlow traces them anew for every replica."""
     return [
-        top_k,
-        kt.SoftTopKAccuracy(),
-        kt.MeanAgreement(),
-        kt.ByClass(top_k, CLASSES),
-        kt.ByMargin(top_k, 2, log_groups=True),
+        kt.TopKCategoricalAccuracy(2),
+        kt.ByClass(kt.SoftTopKAccuracy(), CLASSES),
+        kt.ByMargin(kt.MeanAgreement(), 2, log_groups=True),
     ]
 
 

@@ -6,6 +6,8 @@ import keras  # noqa: E402
 from common import announce, as_logs, last_epoch, make_data, make_metrics, make_model  # noqa: E402
 from jax.sharding import AxisType, NamedSharding, PartitionSpec  # noqa: E402
 
+import keras_topk as kt  # noqa: E402
+
 scores, votes, weights = make_data()
 
 for axis_type in (AxisType.Auto, AxisType.Explicit):
@@ -23,10 +25,10 @@ for axis_type in (AxisType.Auto, AxisType.Explicit):
 
     with jax.set_mesh(mesh):
         announce(f"{axis_type.name} class axis, jit", as_logs(metrics, jax.jit(results)(*batch)))
-        metric = make_metrics()[3]
+        metric = kt.ByClass(kt.TopKCategoricalAccuracy(2), scores.shape[1])
         metric.update_state(jax.device_put(votes.argmax(1)), *batch[1:])
         with_ids = metric.breakdown()
-    metric = make_metrics()[3]
+    metric = kt.ByClass(kt.TopKCategoricalAccuracy(2), scores.shape[1])
     metric.update_state(votes.argmax(1), scores, weights)
     assert abs(with_ids.support - metric.breakdown().support).max() < 1e-6
     assert jax.numpy.allclose(with_ids.values, metric.breakdown().values, equal_nan=True)
