@@ -68,6 +68,7 @@ def test_no_margin_lands_in_the_wrong_bin(data):
             assert metric.breakdown().support[index] == np.sum(right_bins == index)
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize("name", ["cifar10h", "cremad"])
 def test_report(data, data_folder, name):
     report = kt.Report.from_predictions(*data[name]).to_dict()

@@ -262,6 +262,7 @@ def test_from_model_refuses_an_endless_dataset(data):
         kt.Report.from_model(frozen_model(), tf.data.Dataset.from_tensors(data).repeat())
 
 
+@pytest.mark.any_backend
 def test_from_model_holds_no_more_memory_for_more_rows(rng):
     model, batch = frozen_model(), tuple(tied_counts(rng, 2, 2**15, CLASSES))
 
@@ -276,6 +277,7 @@ def test_from_model_holds_no_more_memory_for_more_rows(rng):
     assert peak(30) < 1.3 * peak(3)
 
 
+@pytest.mark.any_backend
 def test_history_curves_are_found(data):
     names = ["country", *"bcdef"]
     top_1 = kt.TopKCategoricalAccuracy(1)
