@@ -123,6 +123,19 @@ def test_multi_output_keys_stay_apart(data):
         assert_logs(history, numbers(by_class(label, scores)))
 
 
+@pytest.fixture
+def tracing_alone():
+    """On torch, compiles without building C++, which is slow and comes after masks are read."""
+    if BACKEND != "torch":
+        yield
+        return
+    import torch
+
+    with torch.compiler.set_stance(force_backend="aot_eager"):
+        yield
+
+
+@pytest.mark.usefixtures("tracing_alone")
 @pytest.mark.parametrize("jit_compile", [False, True])
 def test_masked_positions_are_skipped(rng, jit_compile):
     scores, ids = tied_counts(rng, 4, 5, CLASSES), rng.integers(0, CLASSES, (4, 5))
