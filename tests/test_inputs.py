@@ -156,8 +156,8 @@ def test_a_bad_label_or_weight_is_invalid_and_the_other_counts_are_kept(cls, lab
     assert counts[1:] == (1, 1)
 
 
-# TensorFlow reduces rows with different code in and outside XLA.
-@pytest.mark.parametrize("compile_it", [False, True] if BACKEND == "tensorflow" else [False])
+# On JAX an eager call is compiled too.
+@pytest.mark.parametrize("compile_it", [True] if BACKEND == "jax" else [False, True])
 @pytest.mark.parametrize("from_logits", [False, True])
 @pytest.mark.parametrize(
     "cls", [kt.MeanAgreement, kt.DistributionOverlap, kt.JensenShannonDistance, kt.AgreementError]
