@@ -1,80 +1,91 @@
-"""Updates that sum the row scores by group. Each reads a row's group from its label."""
+"""The ways to put rows in groups."""
 
-import math
+import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import NamedTuple
 
-from keras_topk import _distributions, _labels
-from keras_topk._backends import Tensor, ops
-from keras_topk._inputs import Batch
-from keras_topk._scorer import SKIPPED, Scorer
-from keras_topk._state import Update, tally
+import numpy as np
+
+from keras_topk import _formulas, _rows
+from keras_topk import _ops as ops
+from keras_topk._inputs import Batch, Layout
+from keras_topk._kernels import kernel_for
+from keras_topk._ops import Tensor
+from keras_topk._rows import Label
 
 # A value this close below a bin's edge is on it: in floats, 6/10 - 3/10 is less than 0.3.
 _EDGE_TOLERANCE = 1e-6
 
 
-def _state_columns(by_group: Tensor, rows: Tensor) -> Tensor:
-    return ops.concat([ops.reshape(by_group, (-1,)), ops.total(rows[:, 2:], 0)], 0)
+class Groups(NamedTuple):
+    """Where the rows of a batch belong."""
+
+    sums: Callable[[Tensor], Tensor]  # from terms for each row to their sums for each group
+    is_valid: Tensor | None = None
+    among: Tensor | None = None  # how many groups share each row, where that is not 1
 
 
 @dataclass(frozen=True)
-class GroupedUpdate(Update):
-    labels: tuple[str, ...]
+class Grouping:
+    count: int
 
-    def __hash__(self) -> int:
-        # An eager step hashes its update, and 100,000 names would take a millisecond.
-        return hash((self.scorer, len(self.labels)))
+    def layout(self, of_metric: Layout) -> Layout:
+        return dataclasses.replace(of_metric, needs_label=True)
 
-    def _sums_at(self, index: Tensor, rows: Tensor) -> Tensor:
-        by_group = ops.segment_sum(rows[:, :2], ops.reshape(index, (-1,)), len(self.labels))
-        return _state_columns(by_group, rows)
+    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        """Each row's group, which is always in range, and whether it really has one."""
+        raise NotImplementedError
 
+    def __call__(self, label: Label, batch: Batch) -> Groups:
+        index, is_valid = self.index(label, batch)
+        index = ops.reshape(index, (-1,))
+        return Groups(lambda terms: ops.segment_sum(terms, index, self.count), is_valid)
 
-class ClassUpdate(GroupedUpdate):
-    def sums(self, batch: Batch, score: Tensor) -> Tensor:
-        if batch.ids is not None:
-            label = _labels.read_ids(batch.ids, len(self.labels))
-            if self.scorer.flatten.list_length:
-                # Nothing else has compared a retrieved id with the number of classes.
-                score = ops.where(label.valid | (score == SKIPPED), score, math.nan)
-            return self._sums_at(label.ids, tally(score, batch.weights))
-        rows = tally(score, batch.weights)
-        leaders = ops.cast(_labels.at(batch.votes, _labels.read_votes(batch.votes).top), ops.wide)
-        split = rows[:, :2] / ops.maximum(ops.row_sum(leaders), 1.0)
-        return _state_columns(ops.moveaxis(ops.moveaxis(split, 0, 1) @ leaders, 0, 1), rows)
+    def _nearest(self, position: Tensor) -> Tensor:
+        return ops.clip(ops.as_integer(position), 0, self.count - 1)
 
 
-class LabelMeasureUpdate(GroupedUpdate):
-    """Groups by one number that describes the label: by default, in even bins of [0, 1]."""
+@dataclass(frozen=True)
+class Classes(Grouping):
+    def layout(self, of_metric: Layout) -> Layout:
+        return dataclasses.replace(of_metric, needs_label=True, classes=self.count)
 
-    measure: ClassVar[Scorer]
+    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        # Nothing else has compared a retrieved id with the number of classes.
+        checked = _rows.read_ids(label.ids, self.count)
+        return checked.ids, checked.is_valid
 
-    def groups(self, batch: Batch) -> Tensor:
-        if batch.votes is None:
-            # A class id has an agreement, a margin and a class count of 1.
-            value = ops.full_like(batch.ids, 1.0, dtype=ops.wide)
-        else:
-            value = ops.cast(self.measure(batch), ops.wide)
-        return ops.clip(ops.cast(self._position(value), ops.int64), 0, len(self.labels) - 1)
-
-    def sums(self, batch: Batch, score: Tensor) -> Tensor:
-        return self._sums_at(self.groups(batch), tally(score, batch.weights))
-
-    def _position(self, value: Tensor) -> Tensor:
-        return (value + _EDGE_TOLERANCE) * len(self.labels)
+    def __call__(self, label: Label, batch: Batch) -> Groups:
+        if (votes := label.votes) is None:
+            return super().__call__(label, batch)
+        kernel = kernel_for(votes.matrix)
+        leaders = ops.maximum(kernel.cut(votes, 1).on, 1.0)
+        return Groups(lambda terms: kernel.leader_sums(votes, terms), among=leaders)
 
 
-class AgreementUpdate(LabelMeasureUpdate):
-    measure = Scorer.of(_distributions.label_agreement)
+@dataclass(frozen=True)
+class Bins(Grouping):
+    """Even bins of [0, 1], for a number that describes the row."""
+
+    measure: Callable[..., _formulas.Score]
+
+    def labels(self) -> tuple[str, ...]:
+        digits, places = len(str(self.count)) + 2, range(self.count + 1)
+        edges = [np.format_float_positional(i / self.count, digits, trim="0") for i in places]
+        return tuple(f"{edges[i]}-{edges[i + 1]}" for i in range(self.count))
+
+    def bin_of(self, value: Tensor) -> Tensor:
+        return self._nearest((value + _EDGE_TOLERANCE) * self.count)
+
+    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        return self.bin_of(self.measure(label, batch.scores).value), None
 
 
-class MarginUpdate(LabelMeasureUpdate):
-    measure = Scorer.of(_distributions.label_margin)
+@dataclass(frozen=True)
+class ClassCounts(Grouping):
+    def labels(self) -> tuple[str, ...]:
+        return (*map(str, range(1, self.count)), f"{self.count}_or_more")
 
-
-class ClassCountUpdate(LabelMeasureUpdate):
-    measure = Scorer.of(_distributions.label_class_count)
-
-    def _position(self, value: Tensor) -> Tensor:
-        return value - 1
+    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        return self._nearest(_formulas.label_class_count(label, batch.scores).value - 1), None

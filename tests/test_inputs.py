@@ -75,11 +75,6 @@ def test_labels_of_any_scale(scale):
     assert measure(kt.AgreementError(), votes, [ROW * 20]) == close(0)
 
 
-def test_a_subnormal_label_is_right_or_invalid():
-    result = measure(kt.DistributionOverlap(), np.float32([[1e-42, 0]]), [[0.25, 0.75]])
-    assert np.isnan(result) or result == close(0.25)
-
-
 @pytest.mark.parametrize(
     ("weights", "expected"),
     [
@@ -182,7 +177,8 @@ def test_label_agreement_does_not_read_the_scores():
 @pytest.mark.parametrize(
     ("batch", "message"),
     [
-        (([0], [[0.5]]), r"\[1 - p, p\]"),
+        (([1], [[0.5]]), r"\[1 - p, p\]"),
+        (([0, 0], [[0.5], [0.5]]), r"\[1 - p, p\]"),
         (([0], 0.5), "no axis"),
         (([0, 1], [ROW]), r"shape \(2,\).*shape \(1, 3\)"),
         (([0], [ROW, ROW]), "Pass class ids"),

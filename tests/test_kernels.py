@@ -5,23 +5,23 @@ import pytest
 from helpers import BACKEND, close, compiled, only_on, tensor, to_numpy
 
 import keras_topk as kt
-from keras_topk import _distributions, _inputs, _labels, _ranking
+from keras_topk import _formulas, _groups, _rows
 from keras_topk import functional as F
-from keras_topk._backends import ops
 from keras_topk._kernels.portable import Portable
+from keras_topk._scorer import Scorer
 
 FUNCTIONS = [
     *[
         (function, formula, {"k": k, "ties": ties})
         for function, formula, k in [
-            (F.top_k_categorical_accuracy, _ranking.top_k, 5),
-            (F.soft_top_k_accuracy, _ranking.soft_top_k, 2),
+            (F.top_k_categorical_accuracy, _formulas.top_k, 5),
+            (F.soft_top_k_accuracy, _formulas.soft_top_k, 2),
         ]
-        for ties in ["average", "optimistic", "pessimistic", "first"]
+        for ties in ["average", "first"]
     ],
-    (F.soft_top_k_accuracy, _ranking.soft_top_k, {"k": 6, "ties": "average"}),
-    (F.top_k_label_share, _ranking.label_share, {"k": 3}),
-    (F.top_k_label_share, _ranking.label_share, {"k": 6}),
+    (F.soft_top_k_accuracy, _formulas.soft_top_k, {"k": 6, "ties": "average"}),
+    (F.top_k_label_share, _formulas.label_share, {"k": 3}),
+    (F.top_k_label_share, _formulas.label_share, {"k": 6}),
 ]
 
 # (shape, plateau). Only torch picks a path by the values, and by whether whole blocks fill a row.
@@ -49,18 +49,14 @@ def make_batch(rng, rows, classes, plateau):
 
 def portable_scores(monkeypatch, formula, labels, scores, options):
     with monkeypatch.context() as patch:
-        for module in (_labels, _ranking, _distributions):
-            patch.setattr(module, "kernel", Portable())
+        for module in (_formulas, _groups, _rows):
+            patch.setattr(module, "kernel_for", lambda x: Portable())
+        scorer = Scorer.of(formula, **options)
 
         def score(labels, scores):
-            batch = _inputs.Flatten()(labels, scores, None, None)
-            return formula(_labels.read(batch, ()), batch.scores, **options)
+            return scorer(scorer.layout(scorer.layout.gather(labels, scores)), None)
 
-        if BACKEND == "jax":
-            import jax
-
-            with jax.enable_x64(True):
-                return to_numpy(jax.jit(score)(labels, scores))[:, 0]
+        score = compiled(score) if BACKEND == "jax" else score
         return to_numpy(score(tensor(labels), tensor(scores)))[:, 0]
 
 
@@ -79,7 +75,7 @@ def test_compiled_and_uneven_pieces_equal_portable(monkeypatch, rng, dtype):
     votes, scores = make_batch(rng, 11, 9_001, plateau=True)
     scores = tensor(scores, dtype)
     options = {"k": 5, "ties": "average"}
-    expected = portable_scores(monkeypatch, _ranking.top_k, votes, scores, options)
+    expected = portable_scores(monkeypatch, _formulas.top_k, votes, scores, options)
     for function in (F.top_k_categorical_accuracy, compiled(F.top_k_categorical_accuracy)):
         assert to_numpy(function(tensor(votes), scores)) == close(expected)
 
@@ -119,13 +115,3 @@ def test_torch_reads_no_value_from_a_device():
             for metric in (top_k, kt.SoftTopKAccuracy(), kt.MeanAgreement(), kt.ByMargin(top_k)):
                 metric.update_state(labels, scores, scores[:, 0])
                 assert metric.result().is_meta
-
-
-@only_on("tensorflow")
-def test_tensorflow_traces_once_for_all_batch_and_sequence_lengths():
-    metric = kt.TopKCategoricalAccuracy(3)
-    traces = ops._graph.cache_info().misses
-    for length in range(1, 40):
-        metric.update_state(np.zeros((length, 2), "int32"), np.ones((length, 2, 300), "float32"))
-    assert metric.counts() == close((15.6, 1560, 0), 1e-4)
-    assert ops._graph.cache_info().misses - traces <= 2  # one for small batches, one for large

@@ -1,14 +1,16 @@
-"""`kernel`: the hot row reductions, in the form that is fastest on the active backend."""
+"""`kernel_for(x)`: the row primitives, in the form that is fastest where `x` lives."""
 
-from keras_topk._backends import BACKEND
-from keras_topk._kernels.portable import Portable
+from collections.abc import Callable
 
-kernel: Portable
-if BACKEND == "torch":
-    from keras_topk._kernels.torch_eager import TorchEager
+from keras_topk._kernels.protocol import Kernel
+from keras_topk._ops import BACKEND, Tensor
 
-    kernel = TorchEager()
+kernel_for: Callable[[Tensor], Kernel]
+if BACKEND == "tensorflow":
+    from keras_topk._kernels.tensorflow import kernel_for
+elif BACKEND == "jax":
+    from keras_topk._kernels.jax import kernel_for
 else:
-    from keras_topk._kernels.xla import Xla
+    from keras_topk._kernels.torch import kernel_for
 
-    kernel = Xla()
+__all__ = ["kernel_for"]

@@ -1,75 +1,232 @@
-"""The kernel interface, in plain operations. The tuned forms are tested against this one."""
+"""Every primitive in plain operations. The tuned kernels are tested against this one.
 
-import math
-from collections.abc import Sequence
+A primitive is a few *passes* over the rows, each of which says what to count, sum or find the
+extremes of. A tuned kernel changes how a pass is run, through the methods at the end.
+"""
 
-from keras_topk._backends import Tensor, ops
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from keras_topk import _ops as ops
+from keras_topk._kernels.protocol import LAST_PLACE, Cut, Guesses, Measure, Rank, Shares, Span, Term
+from keras_topk._ops import Tensor
+
+# Beyond this, or below its inverse, a reciprocal is subnormal, and XLA reads it as 0.
+_LARGEST_DIVISOR = {4: 2.0**126, 8: 2.0**1022}
 
 
-def as_float(x: Tensor) -> Tensor:
-    """`x` in the narrowest of float32 and float64 that keeps its values apart."""
-    needs_float64 = ops.item_size(x) > (4 if ops.is_float(x) else 2)
-    return ops.cast(x, ops.wide if needs_float64 else ops.float32)
+class Pass(NamedTuple):
+    """Matrices to reduce along their rows. The columns come back in this order."""
+
+    counts: Sequence[Tensor] = ()  # of flags
+    highest: Sequence[Tensor] = ()  # of keys; a NaN wins
+    lowest: Sequence[Tensor] = ()
+    sums: Sequence[Tensor] = ()
 
 
 class Portable:
-    """Compares and counts along rows.
+    # Up to this k, one pass for each place is faster than a backend's own top-k.
+    max_passes = 4
 
-    Values are first turned into *keys*, which sort as the values do, with 0 at 0. Comparing
-    keys gives *flags*: numbers that are 0 or 1, so that a product means "both". Make the keys
-    anew for each `reduce`: a compiler would store a matrix that two reductions share.
-    """
+    def extremes(self, x: Tensor) -> Span:
+        def both(x: Tensor) -> Pass:
+            keys = self.keys(x)
+            return Pass(highest=[keys], lowest=[keys])
+
+        high, low = self.reduce(both, x)
+        return Span(x, self.values(low, x), self.values(high, x))
+
+    def first_highest(self, x: Tensor) -> Tensor:
+        return ops.row_argmax(self.keys(x))
+
+    def rank(self, scores: Tensor, label: Tensor | Span, k: int, by_index: bool = False) -> Rank:
+        if isinstance(label, Span):
+            return self._rank_of_leaders(scores, label.matrix, self.keys(label.high))
+        return self._rank_of_score(scores, ops.take(scores, label), label if by_index else None)
+
+    def _rank_of_score(self, scores: Tensor, score: Tensor, index: Tensor | None) -> Rank:
+        def counts(scores: Tensor, target: Tensor, index: Tensor | None) -> Pass:
+            keys = self.keys(scores)
+            above, tied = self.greater(keys, target), self.equal(keys, target)
+            if index is not None:
+                tied = self.both(tied, self.greater(index, ops.positions(scores)))
+            return Pass([above, tied], [keys])
+
+        above, tied, top = self.reduce(counts, scores, self.keys(score), index)
+        if index is not None:
+            above, tied = above + tied, ops.ones_like(tied)
+        return Rank(above, tied, None, self._is_nan(top, scores))
+
+    def _rank_of_leaders(self, scores: Tensor, votes: Tensor, most: Tensor) -> Rank:
+        def best(scores: Tensor, votes: Tensor, most: Tensor) -> Pass:
+            keys = self.keys(scores)
+            return Pass(highest=[self.only(self.equal(self.keys(votes), most), keys), keys])
+
+        def counts(scores: Tensor, votes: Tensor, most: Tensor, target: Tensor) -> Pass:
+            keys, leads = self.keys(scores), self.equal(self.keys(votes), most)
+            tied = self.equal(keys, target)
+            return Pass([self.greater(keys, target), tied, self.both(tied, leads)])
+
+        target, top = self.reduce(best, scores, votes, most)
+        above, tied, leaders = self.reduce(counts, scores, votes, most, target)
+        return Rank(above, tied, leaders, self._is_nan(top, scores))
+
+    def cut(self, x: Span, k: int, shares: Shares | None = None) -> Cut:
+        def counts(x: Tensor, key: Tensor, shares: Shares | None) -> Pass:
+            keys = self.keys(x)
+            flags = [self.greater(keys, key), self.equal(keys, key)]
+            if shares is None:
+                return Pass(flags)
+            each = shares.of(shares.matrix)
+            return Pass(flags, sums=[each * ops.cast(flag, ops.float32) for flag in flags])
+
+        key = self._key_in_place(x, k)
+        return Cut(self.values(key, x.matrix), *self.reduce(counts, x.matrix, key, shares))
+
+    def _key_in_place(self, x: Span, k: int) -> Tensor:
+        def next_lower(x: Tensor, key: Tensor) -> Pass:
+            keys = self.keys(x)
+            lower = self.greater(key, keys)
+            return Pass([lower], [self.only(lower, keys)])
+
+        if k == LAST_PLACE:
+            return self.keys(x.low)
+        if k > max(self.max_passes, 1):
+            return self.top_keys(x.matrix, k)[:, -1:]
+        key = self.keys(x.high)
+        for _ in range(k - 1):
+            lower, next_key = self.reduce(next_lower, x.matrix, key)
+            is_placed = ops.as_integer(lower) <= ops.width(x.matrix) - k
+            key = ops.where(is_placed | (lower == 0), key, next_key)
+        return key
+
+    def guesses(self, scores: Tensor, votes: Tensor, value: Tensor) -> Guesses:
+        def counts(scores: Tensor, top: Tensor, votes: Tensor, key: Tensor) -> Pass:
+            guessed, keys = self.equal(self.keys(scores), top), self.keys(votes)
+            above, on = self.greater(keys, key), self.equal(keys, key)
+            return Pass([guessed, self.both(guessed, above), self.both(guessed, on)])
+
+        top = self._top_key(scores)
+        count, above, on = self.reduce(counts, scores, top, votes, self.keys(value))
+        return Guesses(count, above, on, self._is_nan(top, scores))
+
+    def softmax_sums(self, x: Tensor, from_logits: bool, measure: Measure | None = None) -> Shares:
+        if from_logits:
+            return self._logit_sums(x, measure)
+        (total,) = self.reduce(lambda x: Pass(sums=[ops.as_float(x)]), x)
+        valid = (total > 0) & (total < _LARGEST_DIVISOR[ops.item_size(total)])
+        shares = Shares(x, False, None, ops.where(valid, total, 1.0), valid)
+        if measure == "entropy":  # which shows a negative value without a pass of its own
+            entropy = self._measure(shares, measure, None)
+            return shares._replace(valid=valid & ops.isfinite(entropy), measure=entropy)
+        _, low, high, _ = self.extremes(x)
+        value = self._measure(shares, measure, high)
+        return shares._replace(valid=valid & (low >= 0), measure=value)
+
+    def vote_sums(self, votes: Span, measure: Measure | None = None) -> Shares:
+        most = ops.as_float(votes.high)
+        limit = _LARGEST_DIVISOR[ops.item_size(most)]
+        shares = Shares(votes.matrix, False, 1.0 / ops.clip(most, 1 / limit, limit), None, None)
+        (total,) = self.reduce(lambda p: Pass(sums=[p.mass(p.matrix)]), shares)
+        shares = shares._replace(total=ops.where(total > 0, total, 1.0))
+        return shares._replace(measure=self._measure(shares, measure, most))
+
+    def _measure(self, shares: Shares, measure: Measure | None, high: Tensor) -> Tensor | None:
+        def terms(q: Shares) -> Pass:
+            each = q.of(q.matrix)
+            return Pass(sums=[self.entropy_term(each) if measure == "entropy" else each * each])
+
+        if measure == "confidence":
+            return shares.of(high)
+        return None if measure is None else self.reduce(terms, shares)[0]
+
+    def _logit_sums(self, x: Tensor, measure: Measure | None) -> Shares:
+        def terms(q: Shares) -> Pass:
+            mass = q.mass(q.matrix)
+            if measure == "entropy":
+                return Pass(sums=[mass, self.entropy_term(mass)])
+            return Pass(sums=[mass, mass * mass] if measure == "squares" else [mass])
+
+        peak = ops.as_float(self.values(self._top_key(x), x))
+        shares = Shares(x, True, peak, None, ops.isfinite(peak))
+        total, *others = self.reduce(terms, shares)
+        if measure == "entropy":
+            value = ops.log(total) + others[0] / total
+        elif measure == "squares":
+            value = others[0] / (total * total)
+        else:
+            value = None if measure is None else 1.0 / total
+        return shares._replace(total=total, measure=value)
+
+    def class_sum(self, term: Term, p: Tensor | Shares, q: Shares, log_q: bool = False) -> Tensor:
+        def terms(q: Shares, p: Tensor | Shares) -> Pass:
+            if isinstance(p, Shares):
+                label = p.of(p.matrix)
+            else:
+                label = ops.cast(ops.positions(q.matrix) == p, ops.float32)
+            return Pass(sums=[term(label, q.log_of(q.matrix) if log_q else q.of(q.matrix))])
+
+        return self.reduce(terms, q, p)[0]
+
+    def leader_sums(self, votes: Span, terms: Tensor) -> Tensor:
+        leads = ops.cast(self.equal(self.keys(votes.matrix), self.keys(votes.high)), terms.dtype)
+        sums = [ops.total(leads * terms[:, i : i + 1], 0) for i in range(terms.shape[1])]
+        return ops.moveaxis(ops.stack(sums), 0, 1)
+
+    def _top_key(self, x: Tensor) -> Tensor:
+        return self.reduce(lambda x: Pass(highest=[self.keys(x)]), x)[0]
+
+    def _is_nan(self, key: Tensor, x: Tensor) -> Tensor:
+        return ops.isnan(ops.as_float(self.values(key, x)))
+
+    # How a pass is run.
+
+    def reduce(self, terms: Callable[..., Pass], *arrays: Any) -> list[Tensor]:
+        """One column for each matrix of `terms(*arrays)`. The first array is a matrix."""
+        counts, highest, lowest, sums = terms(*arrays)
+        return [
+            *[self.count(flags) for flags in counts],
+            *[self.highest(keys) for keys in highest],
+            *[ops.row_min(keys) for keys in lowest],
+            *[self.sum(x) for x in sums],
+        ]
 
     def keys(self, x: Tensor) -> Tensor:
-        return as_float(x)
+        """Something that sorts as `x` does."""
+        return ops.comparable(x)
 
-    def is_nan(self, largest_key: Tensor) -> Tensor:
-        """Whether the row with this largest key holds a NaN."""
-        return ops.isnan(largest_key)
-
-    def is_below_infinity(self, largest_key: Tensor) -> Tensor:
-        """Whether the row with this largest key is free of NaN and +inf."""
-        return largest_key < math.inf
-
-    def greater(self, a: Tensor, b: Tensor) -> Tensor:
-        return ops.cast(a > b, ops.int32)
-
-    def less(self, a: Tensor, b: Tensor) -> Tensor:
-        return ops.cast(a < b, ops.int32)
-
-    def equal(self, a: Tensor, b: Tensor) -> Tensor:
-        return ops.cast(a == b, ops.int32)
-
-    def only(self, flags: Tensor, keys: Tensor) -> Tensor:
-        """The flagged keys, and the lowest possible key elsewhere."""
-        return ops.where(flags > 0, keys, -math.inf)
+    def values(self, keys: Tensor, x: Tensor) -> Tensor:
+        """The values that a column of the keys of `x` stands for."""
+        return keys
 
     def top_keys(self, x: Tensor, k: int) -> Tensor:
         return ops.top_values(self.keys(x), k)
 
-    def narrow(self, k: int, x: Tensor, *others: Tensor, positive: bool = False) -> list[Tensor]:
-        """The same matrices, possibly without some entries that rank below the top k of `x`.
+    def greater(self, a: Tensor, b: Tensor) -> Tensor:
+        return a > b
 
-        NaN and ties for k-th place are kept; with `positive`, ties at 0 or below need not be.
-        """
-        return [x, *others]
+    def equal(self, a: Tensor, b: Tensor) -> Tensor:
+        return a == b
 
-    def reduce(
-        self,
-        count: Sequence[Tensor] = (),
-        largest: Sequence[Tensor] = (),
-        smallest: Sequence[Tensor] = (),
-    ) -> list[Tensor]:
-        """One column for each matrix, in order: float32 counts of flags, then extreme keys."""
-        return (
-            [ops.cast(ops.row_sum(flags), ops.float32) for flags in count]
-            + [self._largest(keys) for keys in largest]
-            + [ops.row_min(keys) for keys in smallest]
-        )
+    def both(self, a: Tensor, b: Tensor) -> Tensor:
+        return a & b
 
-    def _largest(self, keys: Tensor) -> Tensor:
+    def only(self, flags: Tensor, keys: Tensor) -> Tensor:
+        """The flagged keys, and elsewhere one that is no higher than any."""
+        return ops.where(flags, keys, ops.row_min(keys))
+
+    def count(self, flags: Tensor) -> Tensor:
+        return ops.row_sum(ops.cast(flags, ops.float32))
+
+    def sum(self, x: Tensor) -> Tensor:
+        return ops.row_sum(x)
+
+    def highest(self, keys: Tensor) -> Tensor:
         if not ops.is_float(keys):
             return ops.row_max(keys)
         # XLA's `max` may skip NaN.
-        has_nan = ops.row_max(ops.cast(ops.isnan(keys), ops.int32)) > 0
-        return ops.where(has_nan, math.nan, ops.row_max(keys))
+        return ops.nan_where(self.count(ops.isnan(keys)) > 0, ops.row_max(keys))
+
+    def entropy_term(self, x: Tensor) -> Tensor:
+        """-x log x, which is 0 at 0, and not finite below it."""
+        return -x * ops.log(x + 1e-37)

@@ -1,15 +1,19 @@
-"""The kernel for JAX and TensorFlow: integer keys, and one pass for several reductions.
+"""The kernel for XLA, which JAX and TensorFlow share: integer keys, and fused passes.
 
 A variadic reduce is fused with the comparisons that feed it, so no matrix of flags is stored.
-Integer keys let XLA vectorise it. They also keep what its float comparisons lose on a CPU:
-subnormal numbers, which tie with 0, and NaN, which TensorFlow's compiled `max` skips.
+Integer keys let a CPU vectorise it. They also keep what its float comparisons lose: subnormal
+numbers, which tie with 0, and NaN, which TensorFlow's compiled `max` skips.
 """
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from keras_topk._backends import Tensor, ops
-from keras_topk._kernels.portable import Portable, as_float
+import keras
+
+from keras_topk import _ops as ops
+from keras_topk._kernels.portable import Pass, Portable
+from keras_topk._ops import Tensor
 
 _INFINITY_BITS = {4: 0x7F80_0000, 8: 0x7FF0_0000_0000_0000}
 
@@ -18,58 +22,77 @@ def _highest(keys: Tensor) -> int:
     return 2 ** (8 * ops.item_size(keys) - 1) - 1
 
 
-def _comparable(x: Tensor) -> Tensor:
-    is_long_integer = not ops.is_float(x) and ops.item_size(x) > 2
-    return ops.cast(x, ops.int64) if is_long_integer else as_float(x)
-
-
-class Xla(Portable):
+class IntegerKeys(Portable):
     def keys(self, x: Tensor) -> Tensor:
-        x = _comparable(ops.unshared(x))
-        if not ops.is_float(x):
-            return x
+        x = ops.comparable(x)
         size = ops.item_size(x)
-        bits = ops.bitcast(x, ops.int32 if size == 4 else ops.int64)
+        bits = ops.bitcast(x, "int32" if size == 4 else "int64")
+        if not ops.is_float(x):
+            return x if x.dtype == bits.dtype else bits ^ ~_highest(bits)  # signed or not
         magnitude = bits & _highest(bits)
         # A NaN of either sign lands above +inf.
         return ops.where((bits < 0) & (magnitude <= _INFINITY_BITS[size]), -magnitude, magnitude)
 
-    def is_nan(self, largest_key: Tensor) -> Tensor:
-        return largest_key > _INFINITY_BITS[ops.item_size(largest_key)]
-
-    def is_below_infinity(self, largest_key: Tensor) -> Tensor:
-        return largest_key < _INFINITY_BITS[ops.item_size(largest_key)]
-
-    def only(self, flags: Tensor, keys: Tensor) -> Tensor:
-        # Selecting the keys themselves would make their load conditional, which is not vectorised.
-        return ops.minimum(keys, ops.cast(2 * flags - 1, keys.dtype) * _highest(keys))
-
-    def top_keys(self, x: Tensor, k: int) -> Tensor:
-        if not ops.in_xla():
-            return super().top_keys(x, k)
-        # XLA selects among floats, but would sort integers.
-        return self.keys(ops.top_values(_comparable(x), k))
-
-    def reduce(
-        self,
-        count: Sequence[Tensor] = (),
-        largest: Sequence[Tensor] = (),
-        smallest: Sequence[Tensor] = (),
-    ) -> list[Tensor]:
-        if not ops.in_xla():
-            return super().reduce(count, largest, smallest)
-        parts = (
-            [(flags, 0, operator.add) for flags in count]
-            + [(keys, -_highest(keys), ops.maximum) for keys in largest]
-            + [(keys, _highest(keys), ops.minimum) for keys in smallest]
+    def values(self, keys: Tensor, x: Tensor) -> Tensor:
+        dtype, sign = ops.comparable(x[:, :0]).dtype, ~_highest(keys)
+        if dtype == keys.dtype:
+            return keys
+        is_float = ops.is_float(x) or ops.item_size(x) < 4
+        return ops.bitcast(
+            ops.where(keys < 0, -keys | sign, keys) if is_float else keys ^ sign, dtype
         )
-        # XLA stores the input of a lone reduction, so that one is done, and used, twice.
-        arrays, starts, merges = zip(*(parts * 2 if len(parts) == 1 else parts), strict=True)
+
+
+class Xla(IntegerKeys):
+    def variadic_reduce(
+        self, arrays: Sequence[Tensor], starts: Sequence[int], combine: Callable[..., Any]
+    ) -> list[Tensor]:
+        raise NotImplementedError
+
+    def barrier(self, tensors: Sequence[Tensor], serial: int) -> Sequence[Tensor]:
+        """The same tensors, through an optimization barrier that also holds `serial`."""
+        raise NotImplementedError
+
+    def _unshared(self, arrays: Any, serial: int) -> Any:
+        """XLA would merge the equal work of two passes, and store its result as a matrix."""
+        leaves = keras.tree.flatten(arrays)
+        hidden = iter(self.barrier([x for x in leaves if ops.is_tensor(x)], serial))
+        leaves = [next(hidden) if ops.is_tensor(x) else x for x in leaves]
+        return keras.tree.pack_sequence_as(arrays, leaves)
+
+    def reduce(self, terms: Callable[..., Pass], *arrays: Any) -> list[Tensor]:
+        counts, highest, lowest, sums = terms(*self._unshared(arrays, 0))
+        parts = (
+            [(ops.cast(flags, ops.int32), 0, operator.add) for flags in counts]
+            + [(keys, ~_highest(keys), ops.maximum) for keys in highest]
+            + [(keys, _highest(keys), ops.minimum) for keys in lowest]
+        )
+        columns = self._fused(parts) if parts else []
+        # Floats are not vectorised in a variadic reduce, nor summed accurately.
+        sums = [
+            terms(*self._unshared(arrays, 1 + i)).sums[i] if parts or i else x
+            for i, x in enumerate(sums)
+        ]
+        return [
+            *(ops.cast(x, ops.float32) for x in columns[: len(counts)]),
+            *columns[len(counts) :],
+            *map(ops.row_sum, sums),
+        ]
+
+    def _fused(self, parts: Sequence[Any]) -> list[Tensor]:
+        if len(parts) == 1:  # XLA stores the input of a lone reduction
+            return [ops.maximum(*self._fused([*parts, *parts]))]
+        arrays, starts, merges = zip(*parts, strict=True)
 
         def combine(left: Sequence[Tensor], right: Sequence[Tensor]) -> tuple[Tensor, ...]:
             return tuple(merge(a, b) for merge, a, b in zip(merges, left, right, strict=True))
 
-        columns = ops.reduce_together(arrays, starts, combine)
-        if len(parts) == 1:
-            columns = [ops.maximum(*columns)]
-        return [ops.cast(x, ops.float32) for x in columns[: len(count)]] + columns[len(count) :]
+        return self.variadic_reduce(arrays, starts, combine)
+
+    def only(self, flags: Tensor, keys: Tensor) -> Tensor:
+        # Selecting the keys themselves would make their load conditional, which is not vectorised.
+        return ops.minimum(keys, (ops.cast(flags, keys.dtype) - 1) ^ _highest(keys))
+
+    def top_keys(self, x: Tensor, k: int) -> Tensor:
+        # XLA selects among floats, but would sort integers.
+        return self.keys(ops.top_values(ops.comparable(x), k))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from keras_topk import _inputs
-from keras_topk._backends import Tensor, ops
+from keras_topk import _inputs, _run
+from keras_topk._ops import Tensor
 
 _MAX_ROWS, _MAX_SCORES = 2**15, 2**20
 
@@ -29,7 +29,8 @@ class Chunk(NamedTuple):
 
 
 def to_host(x: Tensor) -> np.ndarray:
-    return _inputs.as_array(keras.ops.convert_to_numpy(x), "array")
+    array = keras.ops.convert_to_numpy(x)
+    return array.astype("float32") if array.dtype.name == "bfloat16" else array
 
 
 def _unchanged(batch: _inputs.Batch, state: None) -> _inputs.Batch:
@@ -38,7 +39,7 @@ def _unchanged(batch: _inputs.Batch, state: None) -> _inputs.Batch:
 
 class Chunker:
     def __init__(self, axis: int) -> None:
-        self._flatten = _inputs.Flatten(axis)
+        self._flatten = _inputs.Layout(axis)
         self._waiting: list[Chunk] = []
         self._waiting_rows = self._samples = self._size = 0
         self._widths: list[tuple[int, ...]] = []
@@ -74,7 +75,7 @@ class Chunker:
         return Chunk(*map(np.concatenate, zip(*self._waiting, strict=True)))
 
     def _read(self, y_true: Any, y_pred: Any, sample_weight: Any) -> Chunk:
-        inputs = _inputs.gather(y_true, y_pred, sample_weight)
+        inputs = self._flatten.gather(y_true, y_pred, sample_weight)
         if len(inputs[1].shape) < 2:
             # A metric would read it as one row, which nobody reports on.
             raise ValueError(
@@ -82,7 +83,7 @@ class Chunker:
                 f"Received shape {tuple(inputs[1].shape)}. For one sigmoid output p, pass "
                 "the columns [1 - p, p]."
             )
-        flat = ops.run(self._flatten, _unchanged, inputs, None)
+        flat = _run.run(self._flatten, _unchanged, inputs, None)
         shape = _inputs.without(tuple(inputs[1].shape), self._flatten.axis)
         index = np.indices(shape).reshape(len(shape), -1).T
         index[:, 0] += self._samples

@@ -7,7 +7,13 @@ import keras
 import numpy as np
 
 from keras_topk import _inputs, _options
-from keras_topk._backends import Tensor, ops
+from keras_topk import _ops as ops
+from keras_topk._ops import Tensor
+
+if ops.BACKEND == "torch":
+    from torch import no_grad as _no_gradient
+else:
+    from contextlib import nullcontext as _no_gradient
 
 _INFINITE_CARDINALITY = -1
 
@@ -36,7 +42,7 @@ def _only_output(outputs: Any) -> Tensor:
 
 
 def _call(model: Any, inputs: Any) -> Tensor:
-    with ops.no_gradient():
+    with _no_gradient():
         return _only_output(model(inputs, training=False))
 
 

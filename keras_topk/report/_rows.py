@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from keras_topk import _distributions, _labels, _ranking
-from keras_topk._backends import Tensor, ops
-from keras_topk._groups import LabelMeasureUpdate
-from keras_topk._inputs import Batch, Flatten
+from keras_topk import _formulas, _run
+from keras_topk import _ops as ops
+from keras_topk._groups import Grouping
+from keras_topk._inputs import Batch, Inputs, Layout
+from keras_topk._kernels import kernel_for
+from keras_topk._ops import Tensor
 from keras_topk._scorer import Scorer
-from keras_topk._state import tally
 from keras_topk.report._chunks import Chunk, to_host
 
 
@@ -29,34 +30,34 @@ class Rows(NamedTuple):
 @dataclass(frozen=True)
 class RowReader:
     scorers: tuple[tuple[str, Scorer], ...]
-    groupings: tuple[tuple[str, LabelMeasureUpdate], ...]
+    groupings: tuple[tuple[str, Grouping], ...]
     from_logits: bool
 
     def __call__(self, batch: Batch, state: None) -> Rows:
-        scores = {name: scorer(batch) for name, scorer in self.scorers}
+        label, kernel = self.scorers[0][1].label(batch), kernel_for(batch.scores)
+        scored = {name: scorer.score(batch, label) for name, scorer in self.scorers}
         # Overlap reads the whole label and the whole prediction, so it meets every bad value.
-        counts = tally(scores["distribution_overlap"], batch.weights)
+        _, status = scored["distribution_overlap"]
         leaders: Tensor = None
         soft_credit: Tensor = None
-        if batch.votes is not None:
-            label = _labels.read_votes(batch.votes)
-            leaders = _labels.at(batch.votes, label.top)
-            soft_credit = _ranking.soft_credit_of_each_class(label, 2)
+        if label.votes is not None:
+            votes, (cut, credit) = ops.comparable(batch.votes), _formulas.soft_cut(label, 2)
+            leaders = votes == label.votes.high
+            soft_credit = ops.where(votes > cut, 1.0, ops.where(votes == cut, credit, 0.0))
         return Rows(
-            scores,
-            {name: update.groups(batch) for name, update in self.groupings},
-            counts[:, 1],
-            counts[:, 2],
-            _distributions.shares(batch.scores, self.from_logits),
-            _labels.at(batch.scores, _ranking.largest(batch.scores)),
+            {name: score for name, (score, _) in scored.items()},
+            {name: grouping.index(label, batch)[0] for name, grouping in self.groupings},
+            ops.where(status.is_counted, ops.as_float(batch.weights), 0.0)[:, 0],
+            status.is_invalid,
+            kernel.softmax_sums(batch.scores, self.from_logits).of(batch.scores),
+            ops.comparable(batch.scores) == kernel.extremes(batch.scores).high,
             leaders,
             soft_credit,
         )
 
     def read(self, chunk: Chunk) -> tuple[Chunk, Rows]:
         """The rows that count, on the host. Raises for the first invalid one."""
-        inputs = chunk.labels, chunk.scores, chunk.weights, None
-        rows = ops.run(Flatten(), self, inputs, None)
+        rows = _run.run(Layout(), self, Inputs(chunk.labels, chunk.scores, chunk.weights), None)
         invalid = np.flatnonzero(to_host(rows.invalid))
         if len(invalid):
             row = int(invalid[0])

@@ -32,12 +32,12 @@ class _Sums:
             metrics.AgreementError(from_logits=from_logits, ignore_class=ignore),
         ]
         groupings: dict[str, Any] = {
-            cls._suffix: cls(accuracies[0])._update
+            cls._suffix: cls(accuracies[0])._update.grouping
             for cls in (breakdowns.ByAgreement, breakdowns.ByMargin, breakdowns.ByClassCount)
         }
         scorers = tuple((m.name, m._update.scorer) for m in (*accuracies, *others))
         self._reader = RowReader(scorers, tuple(groupings.items()), from_logits)
-        self._labels = {"by_class": names, **{by: u.labels for by, u in groupings.items()}}
+        self._labels = {"by_class": names, **{by: u.labels() for by, u in groupings.items()}}
         self._means = {m.name: Means(is_accuracy=m in accuracies) for m in (*accuracies, *others)}
         self._grouped = {
             (name, by): Means(len(labels))

@@ -1,0 +1,106 @@
+"""What a kernel offers: a few primitives that read matrices and return (rows, 1) columns.
+
+Counts are float32. Values taken from a matrix have the type that `ops.comparable` gives it.
+Finite input yields no NaN or infinity on the way, so that a user's checks of numerics stay quiet.
+"""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple, Protocol, TypeAlias
+
+from keras_topk import _ops as ops
+from keras_topk._ops import Tensor
+
+LAST_PLACE = 2**31  # a `k` beyond any that a user can give
+Measure: TypeAlias = Literal["entropy", "squares", "confidence"]
+Term: TypeAlias = Callable[[Tensor, Tensor], Tensor]
+
+
+class Span(NamedTuple):
+    """A matrix, with each row's lowest and highest value. `high` is NaN if the row holds one."""
+
+    matrix: Tensor
+    low: Tensor
+    high: Tensor
+    notes: Tensor | None = None  # what else a kernel learned in that pass, for its own use
+
+
+class Rank(NamedTuple):
+    """Where the best-scored of a label's leaders stands. From k on, `above` may be too low."""
+
+    above: Tensor
+    tied: Tensor  # itself included
+    leaders: Tensor | None  # among the tied; None for a class id
+    has_nan: Tensor
+
+
+class Cut(NamedTuple):
+    """The value in k-th place, or last in a shorter row, and what lies above it and on it."""
+
+    value: Tensor
+    above: Tensor
+    on: Tensor
+    share_above: Tensor = None
+    share_on: Tensor = None
+
+
+class Guesses(NamedTuple):
+    """How many classes have the best score, and how many of them have votes above or on a value."""
+
+    tied: Tensor
+    above: Tensor
+    on: Tensor
+    has_nan: Tensor
+
+
+class Shares(NamedTuple):
+    """A matrix read as one distribution a row. The shares themselves are never stored."""
+
+    matrix: Tensor
+    from_logits: bool
+    unit: Tensor | None  # the highest logit, or a factor that keeps the total in range
+    total: Tensor
+    valid: Tensor | None
+    measure: Tensor | None = None  # what `softmax_sums` was asked for
+
+    def mass(self, values: Tensor) -> Tensor:
+        x = ops.as_float(values)
+        if self.from_logits:
+            return ops.exp(ops.cast(x - self.unit, ops.float32))
+        return x if self.unit is None else x * self.unit
+
+    def of(self, values: Tensor) -> Tensor:
+        """The share of each of `values`, which come from the matrix."""
+        return ops.cast(self.mass(values) / self.total, ops.float32)
+
+    def log_of(self, logits: Tensor) -> Tensor:
+        """The logarithm of `of(logits)`, even where that would round to 0."""
+        return ops.cast(ops.as_float(logits) - self.unit, ops.float32) - ops.log(self.total)
+
+
+class Kernel(Protocol):
+    def extremes(self, x: Tensor) -> Span: ...
+
+    def first_highest(self, x: Tensor) -> Tensor:
+        """The lowest index that has the row's highest value."""
+
+    def rank(self, scores: Tensor, label: Tensor | Span, k: int, by_index: bool = False) -> Rank:
+        """For class ids or votes. With `by_index`, ties before a class id count as above it."""
+
+    def cut(self, x: Span, k: int, shares: Shares | None = None) -> Cut: ...
+
+    def guesses(self, scores: Tensor, votes: Tensor, value: Tensor) -> Guesses: ...
+
+    def softmax_sums(self, x: Tensor, from_logits: bool, measure: Measure | None = None) -> Shares:
+        """Logits or probabilities. `squares` is the sum of squared shares; `confidence` the top."""
+
+    def vote_sums(self, votes: Span, measure: Measure | None = None) -> Shares:
+        """The same for a label, which may have any scale and is checked elsewhere."""
+
+    def class_sum(self, term: Term, p: Tensor | Shares, q: Shares, log_q: bool = False) -> Tensor:
+        """The sum over the classes of `term(p, q)`, or of `term(p, log q)`. `p` may be class ids.
+
+        `term` uses only arithmetic, literals and `ops`, so that a kernel can compile it.
+        """
+
+    def leader_sums(self, votes: Span, terms: Tensor) -> Tensor:
+        """For each class, the sum of `terms` over the rows that it leads: (classes, terms)."""

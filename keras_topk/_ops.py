@@ -1,0 +1,161 @@
+"""The active backend's own array functions, under one set of names, which mean what NumPy's do.
+
+`keras.ops` would narrow 64-bit values, and costs several native calls each in an eager loop.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import keras
+
+Tensor: TypeAlias = Any
+DType: TypeAlias = Any
+Size: TypeAlias = Any  # an int, or what a backend makes of a size unknown while tracing
+_Unary: TypeAlias = Callable[[Tensor], Tensor]
+
+BACKEND: str = keras.backend.backend()
+
+total: Callable[[Tensor, int], Tensor]  # the sum along an axis
+where: Callable[[Tensor, Tensor | float, Tensor | float], Tensor]
+maximum: Callable[[Tensor, Tensor | float], Tensor]
+clip: Callable[[Tensor, float, float], Tensor]
+cast: Callable[[Tensor, DType], Tensor]
+bitcast: Callable[[Tensor, DType], Tensor]
+moveaxis: Callable[[Tensor, int, int], Tensor]
+unstack: Callable[[Tensor], Sequence[Tensor]]
+shape: Callable[[Tensor], Sequence[Size]]
+isnan: _Unary
+isfinite: _Unary
+row_sum: _Unary  # like the next three, from a matrix to a column
+row_max: _Unary
+row_min: _Unary
+row_argmax: _Unary
+positions: _Unary  # one row, with the index of each column
+take: Callable[[Tensor, Tensor], Tensor]  # one entry of each row
+top_values: Callable[[Tensor, int], Tensor]  # each row's k largest, or all, in falling order
+segment_sum: Callable[[Tensor, Tensor, int], Tensor]  # the rows, summed by a vector of group ids
+is_tensor: Callable[[Any], bool]
+is_float: Callable[[Tensor], bool]
+item_size: Callable[[Tensor], int]
+
+if BACKEND == "tensorflow":
+    import tensorflow as tf
+
+    _xp, _math, _index_type = tf, tf.math, tf.int64
+    total, maximum, cast, bitcast = tf.reduce_sum, tf.maximum, tf.cast, tf.bitcast
+    moveaxis, unstack, shape = keras.ops.moveaxis, tf.unstack, keras.ops.shape
+    isnan, isfinite, segment_sum = _math.is_nan, _math.is_finite, _math.unsorted_segment_sum
+    row_sum, row_max, row_min = (
+        partial(f, axis=1, keepdims=True) for f in (tf.reduce_sum, tf.reduce_max, tf.reduce_min)
+    )
+    where = lambda flags, x, y: tf.where(flags, *_in_one_type(x, y))
+    clip = lambda x, low, high: tf.minimum(tf.maximum(x, low), high)
+    row_argmax = lambda x: tf.expand_dims(tf.argmax(x, axis=1), 1)
+    positions = lambda x: tf.expand_dims(tf.range(width(x), dtype=tf.int64), 0)
+    take = partial(tf.gather, batch_dims=1)
+    top_values = lambda x, k: _math.top_k(x, tf.minimum(k, tf.shape(x)[1])).values
+    is_tensor = lambda x: (
+        isinstance(x, tf.Tensor | tf.Variable) and x.dtype != tf.string and x.shape.rank is not None
+    )
+    is_float, item_size = (lambda x: x.dtype.is_floating), (lambda x: x.dtype.size)
+
+    def _in_one_type(x: Any, y: Any) -> list[Tensor]:
+        return [tf.convert_to_tensor(z, (x if tf.is_tensor(x) else y).dtype) for z in (x, y)]
+
+elif BACKEND == "jax":
+    import jax
+    import jax.numpy as jnp
+
+    _xp, _math, _index_type = jnp, jnp, int  # as wide as the program allows
+    total, where, maximum, clip = jnp.sum, jnp.where, jnp.maximum, jnp.clip
+    cast, bitcast = jnp.astype, jax.lax.bitcast_convert_type
+    moveaxis, unstack, shape = jnp.moveaxis, jnp.unstack, jnp.shape
+    isnan, isfinite, segment_sum = jnp.isnan, jnp.isfinite, jax.ops.segment_sum
+    row_sum, row_max, row_min, row_argmax = (
+        partial(f, axis=1, keepdims=True) for f in (jnp.sum, jnp.max, jnp.min, jnp.argmax)
+    )
+    positions = lambda x: jnp.arange(x.shape[1])[None]
+    take = partial(jnp.take_along_axis, axis=1, mode="promise_in_bounds")
+    top_values = lambda x, k: jax.lax.top_k(x, min(k, x.shape[1]))[0]
+    is_tensor = lambda x: isinstance(x, jax.Array)
+    is_float, item_size = (lambda x: jnp.issubdtype(x.dtype, jnp.floating)), (lambda x: x.itemsize)
+
+elif BACKEND == "torch":
+    import torch
+
+    _xp, _math, _index_type = torch, torch, torch.int64
+    total, where, maximum, clip = torch.sum, torch.where, torch.clamp_min, torch.clip
+    cast = lambda x, dtype: x if x.dtype == dtype else x.to(dtype=dtype)
+    bitcast = lambda x, dtype: x.view(dtype)
+    moveaxis, unstack, shape = torch.moveaxis, torch.unbind, lambda x: tuple(x.shape)
+    isnan, isfinite = torch.isnan, lambda x: x.abs() < math.inf
+    segment_sum = lambda x, groups, n: x.new_zeros((n, x.shape[1])).index_add_(0, groups, x)
+    row_sum, row_max, row_min, row_argmax = (
+        partial(f, dim=1, keepdim=True) for f in (torch.sum, torch.amax, torch.amin, torch.argmax)
+    )
+    positions = lambda x: torch.arange(x.shape[1], device=x.device)[None]
+    take = lambda x, index: x.gather(1, index)
+    top_values = lambda x, k: x.topk(min(k, x.shape[1])).values
+    is_tensor = lambda x: (
+        isinstance(x, torch.Tensor) and x.layout == torch.strided and not x.is_nested
+    )
+    is_float, item_size = (lambda x: x.dtype.is_floating_point), (lambda x: x.dtype.itemsize)
+
+else:
+    raise ImportError(
+        f"keras_topk does not run on Keras's {BACKEND!r} backend. "
+        "Set KERAS_BACKEND to 'tensorflow', 'jax' or 'torch'."
+    )
+
+float32: DType = _xp.float32
+float64: DType = _xp.float64
+int32: DType = _xp.int32
+exp: _Unary = _math.exp
+expm1: _Unary = _math.expm1
+log: _Unary = _math.log
+log1p: _Unary = _math.log1p
+sqrt: _Unary = _math.sqrt
+floor: _Unary = _math.floor
+ones_like: _Unary = _xp.ones_like
+minimum: Callable[[Tensor, Tensor], Tensor] = _xp.minimum
+reshape: Callable[[Tensor, Sequence[Size]], Tensor] = _xp.reshape
+broadcast_to: Callable[[Tensor, Sequence[Size]], Tensor] = _xp.broadcast_to
+concat: Callable[[Sequence[Tensor], int], Tensor] = _xp.concat
+stack: Callable[[Sequence[Tensor]], Tensor] = _xp.stack
+
+
+def width(x: Tensor) -> Size:
+    return as_integer(shape(x)[1]) if x.shape[1] is None else x.shape[1]
+
+
+def may_use_float64(x: Tensor) -> bool:
+    """Apple's GPUs lack it, JAX must be told first, and a TensorFlow graph has no device yet."""
+    return BACKEND == "torch" and has_float64(x.device)
+
+
+def has_float64(torch_device: Any) -> bool:
+    return torch_device.type in ("cpu", "cuda", "meta")
+
+
+def as_float(x: Tensor) -> Tensor:
+    """float64 for a 64-bit `x` on a device that has it, else float32."""
+    is_long = item_size(x) == 8 and (BACKEND != "torch" or has_float64(x.device))
+    return cast(x, float64 if is_long else float32)
+
+
+def as_integer(x: Tensor) -> Tensor:
+    return cast(x, _index_type)
+
+
+def comparable(x: Tensor) -> Tensor:
+    """`x` in a type of 32 bits or more that keeps its values apart."""
+    if item_size(x) < 4:
+        return cast(x, float32)
+    return as_integer(x) if BACKEND == "tensorflow" and x.dtype.is_unsigned else x
+
+
+def nan_where(condition: Tensor, x: Tensor) -> Tensor:
+    """Makes NaN as 0 / 0, because a NaN constant would trip the backends' checks of numerics."""
+    return where(condition, 0.0, x) / cast(~condition, x.dtype)

@@ -1,0 +1,93 @@
+"""Which rows count, which are skipped and which are invalid: the table of docs/inputs.md."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+from keras_topk import _ops as ops
+from keras_topk._inputs import Batch, Layout
+from keras_topk._kernels import kernel_for
+from keras_topk._kernels.protocol import Span
+from keras_topk._ops import Size, Tensor
+
+
+class Label(NamedTuple):
+    """Class `ids`, which are always safe to index with, or `votes`, or for no label neither."""
+
+    ids: Tensor = None
+    votes: Span | None = None
+    is_valid: Tensor = None
+    is_skipped: Tensor = None
+
+
+class Status(NamedTuple):
+    """A row that is neither counted nor invalid is skipped."""
+
+    is_counted: Tensor
+    is_invalid: Tensor
+
+
+def judge(label: Label, weights: Tensor | None, *checks: Tensor | None) -> Status:
+    """A row that is not skipped is invalid unless its label, weight and `checks` are all good."""
+    good, skipped = [label.is_valid, *checks], [label.is_skipped]
+    if weights is not None:
+        weights = ops.as_float(weights)
+        good += [weights >= 0, ops.isfinite(weights)]
+        skipped += [weights == 0]
+    is_good, is_skipped = _join(operator.and_, *good), _join(operator.or_, *skipped)
+    if is_skipped is None:
+        return Status(is_good, ~is_good)
+    return Status(is_good & ~is_skipped, ~(is_good | is_skipped))
+
+
+def _join(join: Callable[[Tensor, Tensor], Tensor], *flags: Tensor | None) -> Tensor:
+    present = [flag for flag in flags if flag is not None]
+    return functools.reduce(join, present) if present else None
+
+
+def read_label(batch: Batch, layout: Layout, ignore: tuple[int, ...]) -> Label:
+    if batch.votes is not None:
+        return _read_votes(batch.votes, ignore)
+    if batch.ids is None:
+        return Label()
+    if not layout.list_length:
+        return read_ids(batch.ids, ops.width(batch.scores), ignore)
+    label = read_ids(batch.ids, _first_rounded_id(batch.scores), ignore)
+    if ops.is_float(batch.ids) or ops.is_float(batch.scores):
+        return label
+    # Integers are only compared with each other, so an unsigned one may wrap around.
+    return label._replace(ids=ops.as_integer(batch.ids), is_valid=ops.comparable(batch.ids) >= 0)
+
+
+def _first_rounded_id(x: Tensor) -> float:
+    """Where the type of `x` starts to round neighbouring ids together."""
+    if not ops.is_float(x):
+        return math.inf
+    return {8: 2**53, 4: 2**24}.get(ops.item_size(x), 2**8 if "bfloat" in str(x.dtype) else 2**11)
+
+
+def read_ids(ids: Tensor, count: Size, ignore: tuple[int, ...] = ()) -> Label:
+    """Valid ids are whole, at least 0, below `count`, and cannot have been rounded."""
+    whole = ops.as_integer(ids)
+    largest = 2 ** (8 * ops.item_size(whole) - 1) - 1
+    safe = ops.clip(whole, 0, largest if count is math.inf else count - 1)
+    exact = ops.as_float(ids) if ops.is_float(ids) else whole
+    is_valid = ops.cast(safe, exact.dtype) == exact
+    if ops.is_float(ids):
+        is_valid &= exact < _first_rounded_id(ids)
+    is_skipped = _join(operator.or_, *[exact == i for i in ignore if abs(i) <= largest])
+    return Label(safe, None, is_valid, is_skipped)
+
+
+def _read_votes(matrix: Tensor, ignore: tuple[int, ...]) -> Label:
+    votes = kernel_for(matrix).extremes(matrix)
+    is_valid = (votes.low >= 0) & ops.isfinite(ops.as_float(votes.high))
+    is_skipped = is_valid & (votes.high == 0)
+    if ignored := [matrix[:, i : i + 1] for i in ignore if 0 <= i < 2**31 - 1]:
+        ignored_leads = ops.comparable(ops.concat(ignored, 1)) == votes.high
+        leaders = kernel_for(matrix).cut(votes, 1).on
+        only_ignored_lead = ops.row_sum(ops.cast(ignored_leads, ops.float32)) == leaders
+        is_skipped |= only_ignored_lead & (votes.high > 0)
+    return Label(None, votes, is_valid, is_skipped)
