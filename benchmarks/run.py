@@ -2,7 +2,7 @@
 
     python benchmarks/run.py [--backend NAME ...] [--table NAME ...] [--seconds S]
 
-Times are medians, in milliseconds.
+It prints the GPU's tables where the backend has a GPU, and the CPU's where it has none.
 """
 
 import argparse
@@ -19,18 +19,17 @@ def measure(backend, names, seconds):
     return {name: list(TABLES[name](seconds)) for name in names or TABLES}
 
 
-def as_text(cell):
-    if isinstance(cell, float):
-        return f"{cell:.0f}" if cell >= 100 else f"{cell:.1f}" if cell >= 10 else f"{cell:.2f}"
-    return str(cell)
-
-
 def print_table(name, rows):
+    """Backends add rows to a table, or columns to the rows that have the same case."""
+    merged = {}
+    for row in rows:
+        key = tuple(row.get(column) for column in ("Mode", "Backend", "Size", "Case"))
+        merged.setdefault(key, {}).update(row)
     columns = list(dict.fromkeys(column for row in rows for column in row))
-    lines = [columns, ["---"] * len(columns), *([row.get(c, "") for c in columns] for row in rows)]
-    print(f"\n## {name}\n")
-    for line in lines:
-        print("|", " | ".join(map(as_text, line)), "|")
+    cells = ([row.get(column, "") for column in columns] for row in merged.values())
+    print(f"\n<!-- {name} -->")
+    for line in [columns, ["---"] * len(columns), *cells]:
+        print("|", " | ".join(line), "|")
 
 
 def main():
@@ -38,7 +37,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", nargs="+", choices=installed, default=installed)
     parser.add_argument("--table", nargs="+", help="function names in tables.py; default: all")
-    parser.add_argument("--seconds", type=float, default=2, help="time spent on each row")
+    parser.add_argument("--seconds", type=float, default=1, help="time spent on each cell")
     args = parser.parse_args()
 
     tables = {}
@@ -49,7 +48,8 @@ def main():
         for name, rows in measured.items():
             tables.setdefault(name, []).extend(rows)
     for name, rows in tables.items():
-        print_table(name, rows)
+        if rows:
+            print_table(name, rows)
 
 
 if __name__ == "__main__":

@@ -1,88 +1,35 @@
 """The benchmark's tables. Each is a generator of rows, a row being a dict of cells."""
 
+import itertools
 import math
 import sys
-import time
 
 import keras
 import numpy as np
 import timing
-from keras import ops
-from timing import BACKEND, MODES
+from keras import metrics, ops
+from timing import BACKEND, MODES, ON_GPU
 
 import keras_topk as kt
 
-LARGE, MEDIUM = (1024, 32000), (256, 1000)
-COMPILED_MODES = [mode for mode in MODES if mode != "eager"] or MODES
+NAME = {"jax": "JAX", "tensorflow": "TensorFlow", "torch": "torch"}[BACKEND]
+HUGE, WIDE, MEDIUM, SMALL = (8192, 128256), (1024, 32000), (256, 1000), (32, 10)
 
 
-def make_batch(rows, classes, scores="trained"):
-    """Ids and logits. A trained model has the right class in its top 5 about nine times in ten."""
-    rng = np.random.default_rng(0)
-    ids = rng.integers(0, classes, rows).astype("int32")
-    logits = rng.standard_normal((rows, classes), dtype="float32")
-    if scores == "all equal":
-        logits[:] = 0
-    elif scores != "untrained":
-        logits[np.arange(rows), ids] = math.sqrt(2 * math.log(classes)) + rng.normal(0.3, 1, rows)
-    return ids, ops.cast(logits, "bfloat16" if scores == "bfloat16" else "float32")
-
-
-def one_hot(ids, classes):
-    labels = np.zeros((len(ids), classes), "float32")
-    labels[np.arange(len(ids)), ids] = 1
-    return labels
-
-
-def cells(mode, shape):
-    return {"Mode": f"{BACKEND} {mode}", "Size": f"{shape[0]} x {shape[1]}"}
-
-
-def top_5_row(mode, shape, form, scores, seconds):
-    ids, logits = make_batch(*shape, scores)
-    labels = ops.convert_to_tensor(ids if form == "ids" else one_hot(ids, shape[1]))
-    theirs = keras.metrics.SparseTopKCategoricalAccuracy
-    if form != "ids":
-        theirs = keras.metrics.TopKCategoricalAccuracy
-    calls = {
-        "Ours": timing.update(kt.TopKCategoricalAccuracy(5), mode, labels, logits),
-        "Keras": timing.update(theirs(5), mode, labels, logits),
-        "max": timing.call(lambda x: ops.max(x, axis=-1), mode, logits),
-    }
-    if BACKEND == "torch" and form == "ids":
-        from torchmetrics.classification import MulticlassAccuracy
-
-        other = MulticlassAccuracy(shape[1], top_k=5, average="micro", validate_args=False)
-        calls["torchmetrics"] = timing.call(other.to(logits.device).update, mode, logits, labels)
-    try:
-        calls["Keras"]()
-    except Exception as error:  # each backend has its own type for an unsupported dtype
-        print(f"Keras's metric fails on {scores} scores: {type(error).__name__}", file=sys.stderr)
-        del calls["Keras"]
-    ms = timing.medians(calls, seconds)
-    row = {**cells(mode, shape), "Labels": form, "Scores": scores, **ms}
-    if "Keras" in ms:
-        row["Keras / ours"] = ms["Keras"] / ms["Ours"]
-    row["Ours / max"] = ms["Ours"] / ms["max"]
-    if sys.platform == "linux" and shape[0] > MEDIUM[0]:
-        for name in ("Ours", "Keras"):
-            if name in calls:
-                row[f"{name}, MB"] = round(timing.peak_megabytes(calls[name]))
-    return row
-
-
-def top_5(seconds):
-    modes = MODES + ["graph, any batch size"] * (BACKEND == "tensorflow")
-    for shape in [LARGE, (1000, 50257), MEDIUM, (32, 10)]:
-        for form in ("ids", "one-hot"):
-            for mode in modes:
-                yield top_5_row(mode, shape, form, "trained", seconds)
-
-
-def other_scores(seconds):
-    for scores in ("untrained", "all equal", "bfloat16"):
-        for mode in MODES:
-            yield top_5_row(mode, LARGE, "ids", scores, seconds)
+def make_batch(shape, labels="ids", scores="trained", dtype="float32"):
+    """Labels and logits. A trained model has the right class in its top 5 nine times in ten."""
+    rows, classes = shape
+    ids = ops.convert_to_tensor(np.random.default_rng(0).integers(0, classes, rows, "int32"))
+    one_hot = ops.cast(ids[:, None] == ops.arange(classes), dtype)
+    logits = keras.random.normal(shape, dtype=dtype, seed=0)
+    if scores == "trained":
+        lead = keras.random.normal((rows, 1), math.sqrt(2 * math.log(classes)) + 0.3, 1, dtype, 1)
+        logits = ops.where(one_hot > 0, lead, logits)
+    elif scores == "all equal":
+        logits = ops.zeros_like(logits)
+    if labels == "mixup":
+        return 0.7 * one_hot + 0.3 * ops.roll(one_hot, 1, 0), logits
+    return ids if labels == "ids" else one_hot, logits
 
 
 def obvious_soft_top_2(y_true, y_pred):
@@ -91,69 +38,167 @@ def obvious_soft_top_2(y_true, y_pred):
 
 
 def obvious_agreement(y_true, y_pred):
-    shares = y_pred / ops.sum(y_pred, axis=-1, keepdims=True)
-    return 1 + ops.sum(shares * ops.log(shares + 1e-12), axis=-1) / math.log(y_pred.shape[-1])
+    logs = ops.log_softmax(y_pred)
+    return 1 + ops.sum(ops.exp(logs) * logs, axis=-1) / math.log(y_pred.shape[-1])
 
 
-def soft(seconds):
-    for shape in (LARGE, MEDIUM):
-        ids, logits = make_batch(*shape)
-        scores = ops.softmax(logits)
-        blend = 0.7 * one_hot(ids, shape[1]) + 0.3 * one_hot(np.roll(ids, 1), shape[1])
-        for metric, obvious, form, labels in [
-            (kt.SoftTopKAccuracy, obvious_soft_top_2, "mixup", blend),
-            (kt.MeanAgreement, obvious_agreement, "ids", ids),
-            (kt.MeanAgreement, obvious_agreement, "mixup", blend),
+def of_logits(cls):
+    return lambda: cls(from_logits=True)
+
+
+# For each case: its labels, our metric, and Keras's or the obvious `keras.ops` form.
+CASES = {
+    "top-5, ids": ("ids", kt.TopKCategoricalAccuracy, metrics.SparseTopKCategoricalAccuracy),
+    "top-5, one-hot": ("one-hot", kt.TopKCategoricalAccuracy, metrics.TopKCategoricalAccuracy),
+    "soft top-2": (
+        "mixup",
+        kt.SoftTopKAccuracy,
+        lambda: metrics.MeanMetricWrapper(obvious_soft_top_2),
+    ),
+    "agreement": (
+        "ids",
+        of_logits(kt.MeanAgreement),
+        lambda: metrics.MeanMetricWrapper(obvious_agreement),
+    ),
+    "cross-entropy, ids": (
+        "ids",
+        of_logits(kt.CrossEntropy),
+        of_logits(metrics.SparseCategoricalCrossentropy),
+    ),
+    "cross-entropy, mixup": (
+        "mixup",
+        of_logits(kt.CrossEntropy),
+        of_logits(metrics.CategoricalCrossentropy),
+    ),
+}
+
+
+def size(shape):
+    return f"{shape[0]} x {shape[1]}"
+
+
+def figure(x):
+    return f"{x:.0f}" if x >= 100 else f"{x:.1f}" if x >= 10 else f"{x:.2f}"
+
+
+def with_speed_up(ms):
+    speed_up = f" ({ms['theirs'] / ms['ours']:.1f}x)" if "theirs" in ms else ""
+    return figure(ms["ours"]) + speed_up
+
+
+def contenders(case, mode, batch):
+    _, ours, theirs = CASES[case]
+    calls = {"ours": timing.update(ours(), mode, *batch)}
+    try:
+        calls["theirs"] = timing.update(theirs(), mode, *batch)
+        calls["theirs"]()
+    except Exception as error:  # each backend has its own type for what it cannot run
+        print(f"Keras fails at {case} in {mode}: {error!s:.100}", file=sys.stderr)
+        calls.pop("theirs", None)
+    return calls
+
+
+def race(columns, seconds):
+    """A row for each mode, and a column for each (case, shape, scores)."""
+    rows = {mode: {"Mode": f"{NAME} {mode}"} for mode in MODES}
+    for title, (case, shape, scores) in columns.items():
+        batch = make_batch(shape, CASES[case][0], scores)
+        for mode, row in rows.items():
+            row[title] = with_speed_up(timing.medians(contenders(case, mode, batch), seconds))
+    return rows.values()
+
+
+def cpu_top_5(seconds):
+    columns = {
+        f"{size(shape)}, {labels}": (f"top-5, {labels}", shape, "trained")
+        for shape in (WIDE, MEDIUM, SMALL)
+        for labels in ("ids", "one-hot")
+    }
+    return race(columns, seconds)
+
+
+def cpu_hard_cases(seconds):
+    columns = {
+        "Untrained scores": ("top-5, ids", WIDE, "untrained"),
+        "All equal": ("top-5, ids", WIDE, "all equal"),
+        "1000 x 50257": ("top-5, ids", (1000, 50257), "trained"),
+    }
+    rows = list(race(columns, seconds))
+
+    def ever_wider(metric):
+        widths, ids = itertools.count(500), np.zeros(100, "int32")
+        scores = np.random.default_rng(0).random((100, 5000), "float32")
+        return lambda: timing.wait([metric(ids, scores[:, : next(widths)].copy())])
+
+    _, ours, theirs = CASES["top-5, ids"]
+    calls = {"ours": ever_wider(ours()), "theirs": ever_wider(theirs())}
+    rows[0]["A new width each update"] = with_speed_up(timing.medians(calls, 0, 20))
+    return rows
+
+
+def cpu_other_metrics(seconds):
+    rows = race({case: (case, WIDE, "trained") for case in list(CASES)[2:]}, seconds)
+    others = {
+        "Brier": of_logits(kt.BrierScore),
+        "calibration": of_logits(kt.CalibrationError),
+        "MRR at 10": kt.MeanReciprocalRank,
+        "top-10": lambda: kt.TopKCategoricalAccuracy(10),
+    }
+    batch = make_batch(WIDE)
+    for mode, row in zip(MODES, rows, strict=True):
+        calls = {name: timing.update(make(), mode, *batch) for name, make in others.items()}
+        yield row | {name: figure(ms) for name, ms in timing.medians(calls, seconds).items()}
+
+
+def gpu_wide(seconds):
+    for shape, dtype in [(HUGE, "bfloat16"), (WIDE, "float32")]:
+        for case, (labels, ours, _) in CASES.items():
+            batch = make_batch(shape, labels, dtype=dtype)
+            matrices = [x for x in batch if len(x.shape) == 2]
+            row = {"Size": f"{size(shape)} {dtype}", "Case": case}
+            for mode in MODES:
+                read = timing.call(lambda *xs: [ops.max(x, axis=-1) for x in xs], mode, *matrices)
+                ms = timing.medians(contenders(case, mode, batch) | {"read": read}, seconds / 10)
+                row[f"{NAME} {mode}"] = f"{with_speed_up(ms)}, {ms['ours'] / ms['read']:.1f} reads"
+            input_bytes = len(matrices) * math.prod(shape) * (2 if dtype == "bfloat16" else 4)
+            extra = timing.extra_bytes(ours(), *batch) / input_bytes
+            yield row | {f"{NAME}, extra memory": f"{extra:.2%}"}
+
+
+def gpu_narrow(seconds):
+    columns = {
+        f"{size(shape)}, {labels}": (f"top-5, {labels}", shape, "trained")
+        for shape in (MEDIUM, (2**22, 21))
+        for labels in ("ids", "one-hot")
+    }
+    return race(columns, seconds / 10)
+
+
+def torch_operations(seconds):
+    if BACKEND != "torch":
+        return
+    from counting import count
+
+    for case, (labels, ours, theirs) in CASES.items():
+        row = {"Case": case}
+        for title, make, shape, with_triton in [
+            ("With Triton", ours, HUGE, True),
+            (f"At {size(MEDIUM)}", ours, MEDIUM, True),
+            ("Without Triton", ours, HUGE, False),
+            ("Keras", theirs, HUGE, False),
         ]:
-            for mode in COMPILED_MODES:
-                batch = mode, ops.convert_to_tensor(labels), scores
-                calls = {
-                    "Ours": timing.update(metric(), *batch),
-                    "Obvious": timing.update(keras.metrics.MeanMetricWrapper(obvious), *batch),
-                }
-                ms = timing.medians(calls, seconds)
-                row = {**cells(mode, shape), "Metric": metric.__name__, "Labels": form, **ms}
-                yield {**row, "Obvious / ours": ms["Obvious"] / ms["Ours"]}
+            operations, moved = count(make, labels != "ids", shape, with_triton)
+            row[title] = f"{operations:,} ({moved:.1f})"
+        yield row
 
 
-def breakdowns(seconds):
-    ids, logits = make_batch(*MEDIUM)
-    top_k = kt.TopKCategoricalAccuracy(5)
-    wrappers = [kt.ByAgreement(top_k), kt.ByMargin(top_k), kt.ByClassCount(top_k)]
-    for mode in MODES:
-        calls = {
-            type(metric).__name__: timing.update(metric, mode, ops.convert_to_tensor(ids), logits)
-            for metric in [top_k, kt.ByClass(top_k, MEDIUM[1]), *wrappers]
-        }
-        ms = timing.medians(calls, seconds)
-        base = ms.pop("TopKCategoricalAccuracy")
-        yield {**cells(mode, MEDIUM), "Top-5": base, **{f"{n} / top-5": ms[n] / base for n in ms}}
-
-
-def scaling(seconds):
-    shapes = {"Base": (512, 16000), "10x rows": (5120, 16000), "10x classes": (512, 160000)}
-    batches = {name: make_batch(*shape) for name, shape in shapes.items()}
-    for mode in MODES:
-        calls = {
-            name: timing.update(kt.TopKCategoricalAccuracy(5), mode, ops.array(ids), logits)
-            for name, (ids, logits) in batches.items()
-        }
-        ms = timing.medians(calls, seconds)
-        base = ms.pop("Base")
-        yield {
-            **cells(mode, shapes["Base"]),
-            "Base": base,
-            **{f"{n} / base": ms[n] / base for n in ms},
-        }
-
-
-def fit(seconds):
+def cpu_fit_and_report(seconds):
     steps, batch_size = 10, 128
     rng = np.random.default_rng(0)
     images = rng.random((steps * batch_size, 28, 28, 1), dtype="float32")
     labels = rng.dirichlet(np.full(10, 0.1), len(images)).astype("float32")
 
-    def epoch(metrics):
+    def epoch(*logged):
         layers = keras.layers
         model = keras.Sequential([keras.Input(images.shape[1:])])
         for filters in (32, 64):
@@ -161,34 +206,35 @@ def fit(seconds):
             model.add(layers.MaxPooling2D())
         model.add(layers.Flatten())
         model.add(layers.Dense(10, activation="softmax"))
-        model.compile("adam", "categorical_crossentropy", metrics=metrics)
+        model.compile("adam", "categorical_crossentropy", metrics=list(logged))
         return lambda: model.fit(images, labels, batch_size, verbose=0)
 
-    calls = {
-        "Our three": epoch(
-            [kt.TopKCategoricalAccuracy(), kt.SoftTopKAccuracy(), kt.MeanAgreement()]
-        ),
-        "Keras's top-5": epoch([keras.metrics.TopKCategoricalAccuracy()]),
+    fits = {
+        "ours": epoch(kt.TopKCategoricalAccuracy(), kt.SoftTopKAccuracy(), kt.MeanAgreement()),
+        "theirs": epoch(metrics.TopKCategoricalAccuracy()),
     }
-    ms = {name: value / steps for name, value in timing.medians(calls, 30 * seconds).items()}
-    extra = 100 * (ms["Our three"] / ms["Keras's top-5"] - 1)
-    yield {"Backend": BACKEND, **ms, "Extra": f"{extra:+.1f}%"}
+    fit = timing.medians(fits, 20 * seconds)
 
-
-def report(seconds):
-    rng = np.random.default_rng(0)
     scores = rng.dirichlet(np.full(10, 0.3), 1_000_000)
     votes, scores = rng.multinomial(20, scores), scores.astype("float32")
+    ids, logits = map(ops.convert_to_numpy, make_batch((2560, 50257)))
+    top_1 = kt.TopKCategoricalAccuracy(1)
+    reports = {
+        "tenth": lambda: kt.Report.from_predictions(votes[:100_000], scores[:100_000]),
+        "million": lambda: kt.Report.from_predictions(votes, scores),
+        "wide": lambda: kt.Report.from_predictions(ids, logits, from_logits=True),
+        "top-1": lambda: float(top_1(ids, logits)),
+    }
+    ms = timing.medians(reports, 0, 1)
+    yield {
+        "Backend": NAME,
+        "`fit` step": f"{figure(fit['ours'] / steps)} ({fit['ours'] / fit['theirs'] - 1:+.1%})",
+        "Report, 100000 x 10": figure(ms["tenth"]),
+        "1000000 x 10": figure(ms["million"]),
+        "2560 x 50257": f"{figure(ms['wide'])} ({ms['wide'] / ms['top-1']:.0f} top-1 updates)",
+    }
 
-    def build(rows):
-        return lambda: kt.Report.from_predictions(votes[:rows], scores[:rows])
 
-    start = time.perf_counter()
-    build(len(votes))()
-    first = 1000 * (time.perf_counter() - start)
-    ms = timing.medians({"100,000 rows": build(100_000), "1,000,000 rows": build(len(votes))}, 0, 3)
-    ratio = ms["1,000,000 rows"] / ms["100,000 rows"]
-    yield {"Backend": BACKEND, "1,000,000 rows, first call": first, **ms, "Ratio": ratio}
-
-
-TABLES = {f.__name__: f for f in [top_5, other_scores, soft, breakdowns, scaling, fit, report]}
+GPU_TABLES = [gpu_wide, gpu_narrow, torch_operations]
+CPU_TABLES = [cpu_top_5, cpu_hard_cases, cpu_other_metrics, cpu_fit_and_report, torch_operations]
+TABLES = {table.__name__: table for table in (GPU_TABLES if ON_GPU else CPU_TABLES)}

@@ -1,50 +1,63 @@
 """Runs one `update_state` to its end in each mode of a backend, and measures it."""
 
-import ctypes
-import gc
-import re
 import statistics
 import time
-from pathlib import Path
 
 import keras
 
 BACKEND = keras.backend.backend()
-MODES = {
-    "tensorflow": ["eager", "graph", "xla"],
-    "jax": ["eager", "jit"],
-    "torch": ["eager"],
-}[BACKEND]
 
 if BACKEND == "tensorflow":
     import tensorflow as tf
 
+    ON_GPU = bool(tf.config.get_visible_devices("GPU"))
+    MODES = ["eager", "graph", "XLA"]
+
     def wait(_):
-        if tf.config.get_visible_devices("GPU"):
+        if ON_GPU:
             tf.test.experimental.sync_devices()
 
 elif BACKEND == "jax":
     import jax
 
+    ON_GPU = jax.default_backend() == "gpu"
+    MODES = ["jit"] if ON_GPU else ["eager", "jit"]
     wait = jax.block_until_ready
 else:
     import torch
 
+    ON_GPU = torch.cuda.is_available()
+    MODES = ["eager", "CUDA graph"] if ON_GPU else ["eager"]
+
     def wait(_):
-        if torch.cuda.is_available():
+        if ON_GPU:
             torch.cuda.synchronize()
+
+
+# A training loop does not wait for the GPU after each step, so a timed run is several calls.
+CALLS = 10 if ON_GPU else 1
+
+
+def _captured(function, tensors):
+    """Replaying the launches shows the GPU's own time, without Python's."""
+    function(*tensors)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        function(*tensors)
+    return lambda *_: graph.replay()
 
 
 def call(function, mode, *tensors):
     """A callable that runs `function(*tensors)` in `mode` and waits for it."""
     if mode == "jit":
         function = jax.jit(function)
-    elif mode == "graph, any batch size":
+    elif mode == "CUDA graph":
+        function = _captured(function, tensors)
+    elif mode == "graph":  # as in `fit`, which leaves the batch size open
         specs = [tf.TensorSpec((None, *x.shape[1:]), x.dtype) for x in tensors]
         function = tf.function(function, input_signature=specs)
-    elif mode != "eager":
-        function = tf.function(function, jit_compile=mode == "xla")
-    return lambda: wait(function(*tensors))
+    elif mode == "XLA":
+        function = tf.function(function, jit_compile=True)
+    return lambda: wait([function(*tensors) for _ in range(CALLS)])
 
 
 def update(metric, mode, labels, scores):
@@ -59,7 +72,7 @@ def update(metric, mode, labels, scores):
     return call(step, mode, labels, scores)
 
 
-def medians(calls, seconds, min_rounds=7):
+def medians(calls, seconds, min_rounds=5):
     """Median milliseconds of each call. They take turns, so that they share the machine's mood."""
     times = {name: [] for name in calls}
     for run in [*calls.values()] * 2:
@@ -73,18 +86,22 @@ def medians(calls, seconds, min_rounds=7):
             start = time.perf_counter()
             run()
             times[name].append(time.perf_counter() - start)
-    return {name: 1000 * statistics.median(values) for name, values in times.items()}
+    return {name: 1000 * statistics.median(values) / CALLS for name, values in times.items()}
 
 
-def _status_megabytes(field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
-def peak_megabytes(run):
-    """How far one call raises the process's resident memory. Needs Linux and glibc."""
-    gc.collect()
-    ctypes.CDLL("libc.so.6").malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    before = _status_megabytes("VmRSS")
-    run()
-    return _status_megabytes("VmHWM") - before
+def extra_bytes(metric, labels, scores):
+    """The memory that an update needs beside its input, on a GPU."""
+    if BACKEND == "jax":
+        state = [variable.value for variable in metric.variables]
+        program = jax.jit(metric.stateless_update_state).lower(state, labels, scores).compile()
+        return program.memory_analysis().temp_size_in_bytes
+    if BACKEND == "tensorflow":
+        run = update(metric, "XLA", labels, scores)
+        run()
+        tf.config.experimental.reset_memory_stats("GPU:0")
+        run()
+        memory = tf.config.experimental.get_memory_info("GPU:0")
+        return memory["peak"] - memory["current"]
+    torch.cuda.reset_peak_memory_stats()
+    metric.update_state(labels, scores)
+    return torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()

@@ -73,6 +73,20 @@ def _miss_on_nan(has_nan: Tensor, value: Tensor) -> Score:
     return Score(ops.where(has_nan, 0.0, ops.cast(value, ops.float32)))
 
 
+def reciprocal_rank(label: Label, scores: Tensor, k: int, ties: str) -> Score:
+    """1 / the place of the best-placed leader, or 0 past k."""
+    rank = rank_of(label, scores, k, ties)
+    if ties != "average":
+        place, chance = _place(rank, ties), 1.0
+    else:
+        # A column for each place among the tied, with the chance that a leader first lands there.
+        draws, leaders = _draws(scores, k), 1.0 if rank.leaders is None else rank.leaders
+        odds = ops.clip(leaders / ops.maximum(rank.tied - draws, 1.0), 0.0, 1.0)
+        none_earlier = ops.concat([_ones(rank.tied), ops.row_cumprod(1 - odds)[:, :-1]], 1)
+        place, chance = rank.above + 1 + draws, none_earlier * odds
+    return _miss_on_nan(rank.has_nan, ops.row_sum(ops.where(place <= k, chance / place, 0.0)))
+
+
 def soft_top_k(label: Label, scores: Tensor, k: int, ties: str) -> Score:
     """The model's top guess is in the label's top k."""
     if label.votes is None:
@@ -124,6 +138,10 @@ def listed(label: Label, ids: Tensor, k: int, ties: str) -> Score:
     return _best_of_list(label, ids, 1.0)
 
 
+def listed_reciprocal_rank(label: Label, ids: Tensor, k: int, ties: str) -> Score:
+    return _best_of_list(label, ids, 1 / (1 + _draws(ids, k)))
+
+
 def _best_of_list(label: Label, ids: Tensor, worth: Tensor | float) -> Score:
     """The worth of the best place in the list that has the label. Ids must be whole."""
     value = ops.row_max(ops.cast(ops.as_integer(ids) == label.ids, ops.float32) * worth)
@@ -162,6 +180,40 @@ def _agreement(entropy: Tensor, scores: Tensor) -> Tensor:
 def agreement_error(label: Label, scores: Tensor, from_logits: bool) -> Score:
     predicted = agreement(label, scores, from_logits)
     return Score(abs(label_agreement(label, scores).value - predicted.value), predicted.is_defined)
+
+
+def cross_entropy(label: Label, scores: Tensor, from_logits: bool) -> Score:
+    """-sum(p log q)."""
+    q = kernel_for(scores).softmax_sums(scores, from_logits)
+    if not from_logits:
+        return Score(0.0 - _sum_over_label(_times_floored_log, label, q), q.valid)
+    value = 0.0 - _sum_over_label(_times_log, label, q, log_q=True)
+    return Score(value, q.valid & ops.isfinite(value))
+
+
+def _times_floored_log(p: Tensor, q: Tensor) -> Tensor:
+    return p * ops.log(ops.maximum(q, 1e-7))
+
+
+def _times_log(p: Tensor, log_q: Tensor) -> Tensor:
+    return p * ops.where(p > 0, log_q, 0.0)  # 0 log 0 is 0
+
+
+def brier(label: Label, scores: Tensor, from_logits: bool) -> Score:
+    """1 - 2 sum(p q) + sum(q^2)."""
+    q = kernel_for(scores).softmax_sums(scores, from_logits, "squares")
+    value = 1 - 2 * _sum_over_label(_product, label, q) + q.measure
+    return Score(ops.maximum(value, 0.0), q.valid)
+
+
+def _product(p: Tensor, q: Tensor) -> Tensor:
+    return p * q
+
+
+def overconfidence(label: Label, scores: Tensor, from_logits: bool) -> Score:
+    """max(q) minus the top-1 label share. Calibration error sums it within bins of max(q)."""
+    sure = confidence(label, scores, from_logits)
+    return Score(sure.value - label_share(label, scores, 1).value, sure.is_defined)
 
 
 def overlap(label: Label, scores: Tensor, from_logits: bool) -> Score:
@@ -211,6 +263,12 @@ def _outside_label(p: Tensor, q: Tensor) -> Tensor:
 # What describes one distribution.
 
 
+def confidence(label: Label, scores: Tensor, from_logits: bool) -> Score:
+    """max(q)."""
+    q = kernel_for(scores).softmax_sums(scores, from_logits, "confidence")
+    return Score(q.measure, q.valid)
+
+
 def margin(label: Label, scores: Tensor, from_logits: bool) -> Score:
     """The largest share minus the second largest."""
     kernel = kernel_for(scores)
@@ -232,6 +290,12 @@ def label_class_count(label: Label, scores: Tensor) -> Score:
         return Score(_ones(label.ids))
     fewest = kernel_for(scores).cut(label.votes, LAST_PLACE)
     return Score(fewest.above + ops.where(fewest.value > 0, fewest.on, 0.0))
+
+
+def own(label: Label, scores: Tensor) -> Score:
+    """Here `scores` is one column, from the user's own function."""
+    value = ops.cast(scores, ops.float32)
+    return Score(value, ops.isfinite(value))
 
 
 def _ones(column: Tensor) -> Tensor:

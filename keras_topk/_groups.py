@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -29,9 +29,10 @@ class Groups(NamedTuple):
 @dataclass(frozen=True)
 class Grouping:
     count: int
+    needs_label: ClassVar[bool] = True
 
     def layout(self, of_metric: Layout) -> Layout:
-        return dataclasses.replace(of_metric, needs_label=True)
+        return dataclasses.replace(of_metric, needs_label=of_metric.needs_label or self.needs_label)
 
     def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
         """Each row's group, which is always in range, and whether it really has one."""
@@ -66,9 +67,7 @@ class Classes(Grouping):
 
 @dataclass(frozen=True)
 class Bins(Grouping):
-    """Even bins of [0, 1], for a number that describes the row."""
-
-    measure: Callable[..., _formulas.Score]
+    """Even bins of [0, 1]."""
 
     def labels(self) -> tuple[str, ...]:
         digits, places = len(str(self.count)) + 2, range(self.count + 1)
@@ -78,8 +77,32 @@ class Bins(Grouping):
     def bin_of(self, value: Tensor) -> Tensor:
         return self._nearest((value + _EDGE_TOLERANCE) * self.count)
 
+
+@dataclass(frozen=True)
+class LabelBins(Bins):
+    measure: Callable[[Label, Tensor], _formulas.Score]
+
     def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
         return self.bin_of(self.measure(label, batch.scores).value), None
+
+
+@dataclass(frozen=True)
+class ConfidenceBins(Bins):
+    from_logits: bool
+    needs_label = False
+
+    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        confidence = _formulas.confidence(label, batch.scores, self.from_logits)
+        return self.bin_of(confidence.value), confidence.is_defined
+
+
+@dataclass(frozen=True)
+class Given(Grouping):
+    needs_label = False
+
+    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
+        checked = _rows.read_ids(batch.groups, self.count)
+        return checked.ids, checked.is_valid
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ row_sum: _Unary  # like the next three, from a matrix to a column
 row_max: _Unary
 row_min: _Unary
 row_argmax: _Unary
+row_cumprod: _Unary
 positions: _Unary  # one row, with the index of each column
 take: Callable[[Tensor, Tensor], Tensor]  # one entry of each row
 top_values: Callable[[Tensor, int], Tensor]  # each row's k largest, or all, in falling order
@@ -54,6 +55,7 @@ if BACKEND == "tensorflow":
     clip = lambda x, low, high: tf.minimum(tf.maximum(x, low), high)
     row_argmax = lambda x: tf.expand_dims(tf.argmax(x, axis=1), 1)
     positions = lambda x: tf.expand_dims(tf.range(width(x), dtype=tf.int64), 0)
+    row_cumprod = partial(_math.cumprod, axis=1)
     take = partial(tf.gather, batch_dims=1)
     top_values = lambda x, k: _math.top_k(x, tf.minimum(k, tf.shape(x)[1])).values
     is_tensor = lambda x: (
@@ -77,6 +79,7 @@ elif BACKEND == "jax":
         partial(f, axis=1, keepdims=True) for f in (jnp.sum, jnp.max, jnp.min, jnp.argmax)
     )
     positions = lambda x: jnp.arange(x.shape[1])[None]
+    row_cumprod = partial(jnp.cumprod, axis=1)
     take = partial(jnp.take_along_axis, axis=1, mode="promise_in_bounds")
     top_values = lambda x, k: jax.lax.top_k(x, min(k, x.shape[1]))[0]
     is_tensor = lambda x: isinstance(x, jax.Array)
@@ -96,6 +99,7 @@ elif BACKEND == "torch":
         partial(f, dim=1, keepdim=True) for f in (torch.sum, torch.amax, torch.amin, torch.argmax)
     )
     positions = lambda x: torch.arange(x.shape[1], device=x.device)[None]
+    row_cumprod = partial(torch.cumprod, dim=1)
     take = lambda x, index: x.gather(1, index)
     top_values = lambda x, k: x.topk(min(k, x.shape[1])).values
     is_tensor = lambda x: (
@@ -122,7 +126,7 @@ ones_like: _Unary = _xp.ones_like
 minimum: Callable[[Tensor, Tensor], Tensor] = _xp.minimum
 reshape: Callable[[Tensor, Sequence[Size]], Tensor] = _xp.reshape
 broadcast_to: Callable[[Tensor, Sequence[Size]], Tensor] = _xp.broadcast_to
-concat: Callable[[Sequence[Tensor], int], Tensor] = _xp.concat
+concat: Callable[[Sequence[Tensor], int], Tensor] = getattr(_xp, "concatenate", _xp.concat)
 stack: Callable[[Sequence[Tensor]], Tensor] = _xp.stack
 
 

@@ -1,10 +1,13 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+if not shutil.which("nvidia-smi"):  # Triton reads this when torch first imports it
+    os.environ.setdefault("TRITON_INTERPRET", "1")
 
 DATA = Path(os.environ.get("KERAS_TOPK_DATA", Path(__file__).parents[2] / "shared" / "data"))
 

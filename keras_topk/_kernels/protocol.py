@@ -5,7 +5,7 @@ Finite input yields no NaN or infinity on the way, so that a user's checks of nu
 """
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from keras_topk import _ops as ops
 from keras_topk._ops import Tensor
@@ -21,7 +21,7 @@ class Span(NamedTuple):
     matrix: Tensor
     low: Tensor
     high: Tensor
-    notes: Tensor | None = None  # what else a kernel learned in that pass, for its own use
+    notes: Any = None  # what else a kernel learned in that pass, for its own use
 
 
 class Rank(NamedTuple):

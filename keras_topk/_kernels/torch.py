@@ -1,166 +1,22 @@
-"""The kernels for eager torch, where every operation stores its result."""
-
-import math
-from collections.abc import Callable
-from typing import Any
+"""Which kernel serves a torch tensor."""
 
 import torch
 from torch import Tensor
 
-from keras_topk._kernels.portable import Pass, Portable
-from keras_topk._kernels.protocol import Cut, Guesses, Rank, Shares, Span
-
-_BLOCK = 256
-_MIN_BLOCKS = 16
-
-
-def _rows(x: Any, rows: slice) -> Any:
-    if isinstance(x, tuple):
-        return type(x)(*[_rows(part, rows) for part in x])
-    return x[rows] if isinstance(x, Tensor) else x
-
-
-class Pieces(Portable):
-    """For any device. It never waits for one, and works on a piece of the rows at a time."""
-
-    piece_size = 2**24
-    max_passes = 0
-
-    def _pieces(self, x: Tensor) -> list[slice]:
-        step = max(self.piece_size // x.shape[1], torch.get_num_threads() if x.is_cpu else 1)
-        return [slice(start, start + step) for start in range(0, max(len(x), 1), step)]
-
-    def reduce(self, terms: Callable[..., Pass], *arrays: Any) -> list[Tensor]:
-        matrix = arrays[0].matrix if isinstance(arrays[0], Shares) else arrays[0]
-        if matrix.numel() <= self.piece_size:
-            return super().reduce(terms, *arrays)
-        whole = super().reduce
-        parts = [whole(terms, *[_rows(x, rows) for x in arrays]) for rows in self._pieces(matrix)]
-        return [torch.cat(columns) for columns in zip(*parts, strict=True)]
-
-    def leader_sums(self, votes: Span, terms: Tensor) -> Tensor:
-        if not terms.is_floating_point():  # few devices multiply integer matrices
-            return super().leader_sums(votes, terms)
-        with torch.autocast(terms.device.type, enabled=False):
-            return sum(
-                (votes.matrix[rows] == votes.high[rows]).to(terms.dtype).T @ terms[rows]
-                for rows in self._pieces(votes.matrix)
-            )
-
-    def keys(self, x: Tensor) -> Tensor:
-        return x if x.is_floating_point() else super().keys(x)
-
-    def values(self, keys: Tensor, x: Tensor) -> Tensor:
-        return super().keys(keys)
-
-    def only(self, flags: Tensor, keys: Tensor) -> Tensor:
-        lowest = -math.inf if keys.is_floating_point() else torch.iinfo(keys.dtype).min
-        return torch.where(flags, keys, lowest)
-
-    def count(self, flags: Tensor) -> Tensor:
-        return flags.sum(1, True, dtype=torch.float32)
-
-    def highest(self, keys: Tensor) -> Tensor:
-        return keys.amax(1, True)
-
-    def entropy_term(self, x: Tensor) -> Tensor:
-        return torch.special.entr(x)
-
-
-class Cpu(Pieces):
-    """Flags are floats here, because operations on booleans are not vectorised."""
-
-    piece_size = 2**19
-    max_passes = 4
-    keys, entropy_term = Portable.keys, Portable.entropy_term
-
-    def greater(self, a: Tensor, b: Tensor) -> Tensor:
-        return torch.gt(a, b, out=torch.empty(0, dtype=_flag_type(a), device="cpu"))
-
-    def equal(self, a: Tensor, b: Tensor) -> Tensor:
-        return torch.eq(a, b, out=torch.empty(0, dtype=_flag_type(a), device="cpu"))
-
-    def both(self, a: Tensor, b: Tensor) -> Tensor:
-        return a * b
-
-    def only(self, flags: Tensor, keys: Tensor) -> Tensor:
-        if not keys.is_floating_point():
-            return super().only(flags > 0, keys)
-        return torch.minimum(keys, (flags.to(keys.dtype) - 0.5).mul_(math.inf))
-
-
-def _flag_type(keys: Tensor) -> torch.dtype:
-    return keys.dtype if keys.is_floating_point() else torch.float32
-
-
-def _block_maxima(x: Tensor) -> Tensor:
-    blocks = x.shape[1] // _BLOCK
-    return x[:, : blocks * _BLOCK].unflatten(1, (blocks, _BLOCK)).amax(2)
-
-
-def _narrowed(maxima: Tensor, k: int, *matrices: Tensor, low: Tensor | None = None) -> list[Tensor]:
-    """The matrices without the blocks that lie below the k-th highest of `maxima`, or at `low`."""
-    rows, blocks = maxima.shape
-    if 4 * k > blocks:
-        return list(matrices)
-    best = maxima.topk(k)
-    needed = maxima >= best.values[:, -1:]
-    count = int((needed if low is None else needed & (maxima > low)).sum(1).max())
-    if 4 * count > blocks:
-        return list(matrices)
-    index = (
-        torch.arange(rows, device="cpu")[:, None],
-        (maxima.topk(count) if count > k else best)[1],
-    )
-    end = blocks * _BLOCK
-    return [
-        torch.cat([x[:, :end].unflatten(1, (blocks, _BLOCK))[index].flatten(1), x[:, end:]], 1)
-        for x in matrices
-    ]
-
-
-class WideCpu(Cpu):
-    """Finds the maximum of each block of columns in one fast pass, and reads only the best blocks.
-
-    How many blocks to keep depends on the values, and asking would stall an accelerator.
-    """
-
-    def extremes(self, x: Tensor) -> Span:
-        maxima = _block_maxima(x)
-        high = torch.cat([maxima, x[:, maxima.shape[1] * _BLOCK :]], 1).amax(1, True)
-        return Span(x, self.keys(x.amin(1, True)), self.keys(high), maxima)
-
-    def rank(self, scores: Tensor, label: Tensor | Span, k: int, by_index: bool = False) -> Rank:
-        if by_index:
-            return super().rank(scores, label, k, by_index)
-        if isinstance(label, Span):
-            scores, votes = _narrowed(_block_maxima(scores), k, scores, label.matrix)
-            return super().rank(scores, label._replace(matrix=votes), k)
-        (best,) = _narrowed(_block_maxima(scores), k, scores)
-        rank = self._rank_of_score(best, scores.gather(1, label), None)
-        return rank._replace(tied=rank.tied.clamp_min(1))  # its own block may have been dropped
-
-    def cut(self, x: Span, k: int, shares: Shares | None = None) -> Cut:
-        matrices = [x.matrix] if shares is None else [x.matrix, shares.matrix]
-        best, *rest = _narrowed(x.notes, k, *matrices, low=x.low)
-        cut = super().cut(x._replace(matrix=best), k, shares and shares._replace(matrix=rest[0]))
-        is_low = cut.value == x.low  # then everything that is not above it is on it
-        return cut._replace(
-            on=torch.where(is_low, x.matrix.shape[1] - cut.above, cut.on),
-            share_on=shares and torch.where(is_low, 1 - cut.share_above, cut.share_on),
-        )
-
-    def guesses(self, scores: Tensor, votes: Tensor, value: Tensor) -> Guesses:
-        scores, votes = _narrowed(_block_maxima(scores), 1, scores, votes)
-        return super().guesses(scores, votes, value)
-
+from keras_topk._kernels.cuda import Cuda, CudaCompiled, has_triton
+from keras_topk._kernels.portable import Portable
+from keras_topk._kernels.torch_eager import Cpu, Pieces, WideCpu
 
 _portable, _pieces, _cpu, _wide_cpu = Portable(), Pieces(), Cpu(), WideCpu()
+_cuda, _cuda_compiled = Cuda(), CudaCompiled()
 
 
 def kernel_for(x: Tensor) -> Portable:
-    if torch.compiler.is_compiling():
+    is_compiling = torch.compiler.is_compiling()
+    if x.is_cuda and has_triton(x.device):
+        return _cuda_compiled if is_compiling else _cuda
+    if is_compiling:
         return _portable
     if not x.is_cpu:
         return _pieces
-    return _wide_cpu if x.shape[1] >= _MIN_BLOCKS * _BLOCK and len(x) else _cpu
+    return _wide_cpu if x.shape[1] >= WideCpu.min_width and len(x) else _cpu

@@ -94,7 +94,7 @@ class Summary:
     def add(self, y_true: Any, y_pred: Any, sample_weight: Any) -> None:
         self._chunker.add(y_true, y_pred, sample_weight)
         if self._sums is None:
-            names = _options.class_names(self._class_names, self._chunker.classes)
+            names = _options.names("class", self._class_names, self._chunker.classes)
             self._sums = _Sums(names, self._from_logits, self._ignore)
         for chunk in self._chunker.take_full():
             self._sums.add(chunk)
