@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from keras_topk import _ops as ops
 from keras_topk._kernels import kernel_for
-from keras_topk._kernels.protocol import LAST_PLACE, Rank, Shares, Term
+from keras_topk._kernels.protocol import LAST_PLACE, Measure, Rank, Shares, Term
 from keras_topk._ops import Tensor
 from keras_topk._rows import Label
 
@@ -156,16 +156,23 @@ def _best_of_list(label: Label, ids: Tensor, worth: Tensor | float) -> Score:
 # Scores that read the prediction as a distribution.
 
 
+def _shares(scores: Tensor | Shares, from_logits: bool, *measures: Measure) -> Shares:
+    """The report passes `Shares`, so that one pass serves all of its scores."""
+    if isinstance(scores, Shares):
+        return scores
+    return kernel_for(scores).softmax_sums(scores, from_logits, *measures)
+
+
 def agreement(label: Label, scores: Tensor, from_logits: bool) -> Score:
-    q = kernel_for(scores).softmax_sums(scores, from_logits, "entropy")
-    return Score(_agreement(q.measure, scores), q.valid)
+    q = _shares(scores, from_logits, "entropy")
+    return Score(_agreement(q.entropy, q.matrix), q.valid)
 
 
 def label_agreement(label: Label, scores: Tensor) -> Score:
     if label.votes is None:
         return Score(_ones(label.ids))
-    p = kernel_for(scores).vote_sums(label.votes, "entropy")
-    return Score(_agreement(p.measure, scores))
+    p = kernel_for(label.votes.matrix).vote_sums(label.votes, "entropy")
+    return Score(_agreement(p.entropy, p.matrix))
 
 
 def _agreement(entropy: Tensor, scores: Tensor) -> Tensor:
@@ -184,7 +191,7 @@ def agreement_error(label: Label, scores: Tensor, from_logits: bool) -> Score:
 
 def cross_entropy(label: Label, scores: Tensor, from_logits: bool) -> Score:
     """-sum(p log q)."""
-    q = kernel_for(scores).softmax_sums(scores, from_logits)
+    q = _shares(scores, from_logits)
     if not from_logits:
         return Score(0.0 - _sum_over_label(_times_floored_log, label, q), q.valid)
     value = 0.0 - _sum_over_label(_times_log, label, q, log_q=True)
@@ -201,8 +208,8 @@ def _times_log(p: Tensor, log_q: Tensor) -> Tensor:
 
 def brier(label: Label, scores: Tensor, from_logits: bool) -> Score:
     """1 - 2 sum(p q) + sum(q^2)."""
-    q = kernel_for(scores).softmax_sums(scores, from_logits, "squares")
-    value = 1 - 2 * _sum_over_label(_product, label, q) + q.measure
+    q = _shares(scores, from_logits, "squares")
+    value = 1 - 2 * _sum_over_label(_product, label, q) + q.squares
     return Score(ops.maximum(value, 0.0), q.valid)
 
 
@@ -218,7 +225,7 @@ def overconfidence(label: Label, scores: Tensor, from_logits: bool) -> Score:
 
 def overlap(label: Label, scores: Tensor, from_logits: bool) -> Score:
     """The sum of min(p, q)."""
-    q = kernel_for(scores).softmax_sums(scores, from_logits)
+    q = _shares(scores, from_logits)
     return Score(ops.clip(_sum_over_label(_smaller, label, q), 0.0, 1.0), q.valid)
 
 
@@ -237,8 +244,8 @@ def _sum_over_label(term: Term, label: Label, q: Shares, log_q: bool = False) ->
 
 def jensen_shannon(label: Label, scores: Tensor, from_logits: bool) -> Score:
     """sqrt((KL(p, m) + KL(q, m)) / 2), where m = (p + q) / 2."""
-    kernel = kernel_for(scores)
-    q = kernel.softmax_sums(scores, from_logits)
+    q = _shares(scores, from_logits)
+    kernel = kernel_for(q.matrix)
     if label.votes is None:
         # Where p is 0, the term is q log 2. That q is summed, as 1 - q[id] could round to 0.
         elsewhere = kernel.class_sum(_outside_label, label.ids, q) * math.log(2)
@@ -265,8 +272,8 @@ def _outside_label(p: Tensor, q: Tensor) -> Tensor:
 
 def confidence(label: Label, scores: Tensor, from_logits: bool) -> Score:
     """max(q)."""
-    q = kernel_for(scores).softmax_sums(scores, from_logits, "confidence")
-    return Score(q.measure, q.valid)
+    q = _shares(scores, from_logits, "confidence")
+    return Score(q.confidence, q.valid)
 
 
 def margin(label: Label, scores: Tensor, from_logits: bool) -> Score:

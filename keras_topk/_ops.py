@@ -149,6 +149,18 @@ def as_float(x: Tensor) -> Tensor:
     return cast(x, float64 if is_long else float32)
 
 
+def promotable(x: Tensor) -> Tensor:
+    """`as_float(x)`, for arithmetic with a column of that type. torch then needs no copy."""
+    return x if BACKEND == "torch" and is_float(x) else as_float(x)
+
+
+def side_by_side(columns: Sequence[Tensor]) -> Tensor:
+    """A matrix in the type of the first column, which is the widest."""
+    return concat(
+        columns if BACKEND == "torch" else [cast(x, columns[0].dtype) for x in columns], 1
+    )
+
+
 def as_integer(x: Tensor) -> Tensor:
     return cast(x, _index_type)
 

@@ -34,23 +34,24 @@ class Update:
         if batch.weights is not None:
             weight = ops.where(status.is_counted, ops.as_float(batch.weights), 0.0)
             correct = ops.cast(correct, weight.dtype) * weight
-        weight, invalid = (ops.cast(x, correct.dtype) for x in (weight, status.is_invalid))
+        if groups and groups.among is not None:
+            among = ops.cast(groups.among, correct.dtype)
+            correct, weight = correct / among, ops.cast(weight, among.dtype) / among
+        terms = ops.side_by_side([correct, weight, status.is_invalid])
         if groups is None:
-            return add(state, ops.concat([correct, weight, invalid], 1), lambda x: ops.total(x, 0))
-        if groups.among is not None:
-            correct, weight = (x / ops.cast(groups.among, x.dtype) for x in (correct, weight))
+            return add(state, terms, lambda x: ops.total(x, 0))
 
         def by_group(terms: Tensor) -> Tensor:
             sums = ops.reshape(groups.sums(terms[:, :2]), (-1,))
             return ops.concat([sums, ops.total(terms[:, 2:], 0)], 0)
 
-        return add(state, ops.concat([correct, weight, invalid], 1), by_group)
+        return add(state, terms, by_group)
 
 
 def add(state: Tensor, terms: Tensor, total: Callable[[Tensor], Tensor]) -> Tensor:
     """`state` plus `total(terms)`, where `total` only adds terms up."""
     if ops.may_use_float64(terms):
-        sums = ops.total(ops.cast(state, ops.float64), 0) + total(ops.cast(terms, ops.float64))
+        sums = state.sum(0, dtype=ops.float64) + total(ops.cast(terms, ops.float64))
         high = ops.cast(sums, ops.float32)
         return ops.stack([high, ops.cast(sums - high, ops.float32)])
     high, low = ops.unstack(state)

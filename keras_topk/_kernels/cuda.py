@@ -15,7 +15,6 @@ from keras_topk._kernels.protocol import Cut, Guesses, Measure, Rank, Shares, Sp
 from keras_topk._kernels.torch_eager import Pieces
 
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32)
-_MEASURES = (None, "entropy", "squares", "confidence")
 _MAX_PASSES = 8  # beyond this k, torch's own top-k finds the k-th place sooner
 
 _works: dict[torch.device, bool] = {}
@@ -48,7 +47,7 @@ torch.library.register_fake("keras_topk::rows", _empty)
 def has_triton(device: torch.device) -> bool:
     if device not in _works:
         _works[device] = True
-        _launch("softmax_sums", 5, [torch.ones((1, 2), device=device)], [], [False, 0])
+        _launch("softmax_sums", 7, [torch.ones((1, 2), device=device)], [], [False] * 3)
     return _works[device]
 
 
@@ -57,7 +56,7 @@ def _launch(
     outputs: int,
     matrices: list[Tensor | None],
     columns: list[Tensor | None],
-    options: list[int],
+    options: Sequence[int],
     term: str = "",
 ) -> tuple[Tensor, ...] | None:
     """The program's float32 columns and its one flag, or None if it cannot run."""
@@ -84,9 +83,9 @@ class CudaCompiled(Portable):
     """What Triton cannot read falls to the plain operations, for `torch.compile` to fuse."""
 
     def extremes(self, x: Tensor) -> Span:
-        if (sums := _launch("softmax_sums", 5, [x], [], [False, 0])) is None:
+        if (sums := _launch("softmax_sums", 7, [x], [], [False] * 3)) is None:
             return super().extremes(x)
-        low, high, unit, total, _, _ = sums
+        low, high, unit, total = sums[:4]
         return Span(x, low, high, Shares(x, False, unit, total, None))
 
     def rank(self, scores: Tensor, label: Tensor | Span, k: int, by_index: bool = False) -> Rank:
@@ -108,17 +107,17 @@ class CudaCompiled(Portable):
         counts = _launch("guesses", 3, [scores, votes], [value], [])
         return super().guesses(scores, votes, value) if counts is None else Guesses(*counts)
 
-    def softmax_sums(self, x: Tensor, from_logits: bool, measure: Measure | None = None) -> Shares:
-        options = [from_logits, _MEASURES.index(measure)]
-        if (sums := _launch("softmax_sums", 5, [x], [], options)) is None:
-            return super().softmax_sums(x, from_logits, measure)
-        _, _, unit, total, value, valid = sums
-        return Shares(x, from_logits, unit, total, valid, value)
+    def softmax_sums(self, x: Tensor, from_logits: bool, *measures: Measure) -> Shares:
+        options = [from_logits, "entropy" in measures, "squares" in measures]
+        if (sums := _launch("softmax_sums", 7, [x], [], options)) is None:
+            return super().softmax_sums(x, from_logits, *measures)
+        _, _, unit, total, entropy, squares, confidence, valid = sums
+        return Shares(x, from_logits, unit, total, valid, entropy, squares, confidence)
 
-    def vote_sums(self, votes: Span, measure: Measure | None = None) -> Shares:
+    def vote_sums(self, votes: Span, *measures: Measure) -> Shares:
         if votes.notes is None:
-            return super().vote_sums(votes, measure)
-        return votes.notes if measure is None else self.softmax_sums(votes.matrix, False, measure)
+            return super().vote_sums(votes, *measures)
+        return self.softmax_sums(votes.matrix, False, *measures) if measures else votes.notes
 
     def class_sum(self, term: Term, p: Tensor | Shares, q: Shares, log_q: bool = False) -> Tensor:
         if isinstance(p, Shares):

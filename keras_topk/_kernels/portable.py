@@ -110,60 +110,54 @@ class Portable:
         count, above, on = self.reduce(counts, scores, top, votes, self.keys(value))
         return Guesses(count, above, on, self._is_nan(top, scores))
 
-    def softmax_sums(self, x: Tensor, from_logits: bool, measure: Measure | None = None) -> Shares:
+    def softmax_sums(self, x: Tensor, from_logits: bool, *measures: Measure) -> Shares:
         if from_logits:
-            return self._logit_sums(x, measure)
-        (total,) = self.reduce(lambda x: Pass(sums=[ops.as_float(x)]), x)
+            return self._logit_sums(x, measures)
+        (total,) = self.reduce(lambda x: Pass(sums=[x]), x)
         valid = (total > 0) & (total < _LARGEST_DIVISOR[ops.item_size(total)])
-        shares = Shares(x, False, None, ops.where(valid, total, 1.0), valid)
-        if measure == "entropy":  # which shows a negative value without a pass of its own
-            entropy = self._measure(shares, measure, None)
-            return shares._replace(valid=valid & ops.isfinite(entropy), measure=entropy)
+        q = Shares(x, False, None, ops.where(valid, total, 1.0), valid)
+        if measures == ("entropy",):  # which shows a negative value without a pass of its own
+            q = self._measured(q, measures, None)
+            return q._replace(valid=valid & ops.isfinite(q.entropy))
         _, low, high, _ = self.extremes(x)
-        value = self._measure(shares, measure, high)
-        return shares._replace(valid=valid & (low >= 0), measure=value)
+        return self._measured(q, measures, high)._replace(valid=valid & (low >= 0))
 
-    def vote_sums(self, votes: Span, measure: Measure | None = None) -> Shares:
+    def vote_sums(self, votes: Span, *measures: Measure) -> Shares:
         most = ops.as_float(votes.high)
         limit = _LARGEST_DIVISOR[ops.item_size(most)]
-        shares = Shares(votes.matrix, False, 1.0 / ops.clip(most, 1 / limit, limit), None, None)
-        (total,) = self.reduce(lambda p: Pass(sums=[p.mass(p.matrix)]), shares)
-        shares = shares._replace(total=ops.where(total > 0, total, 1.0))
-        return shares._replace(measure=self._measure(shares, measure, most))
+        p = Shares(votes.matrix, False, 1.0 / ops.clip(most, 1 / limit, limit), None, None)
+        (total,) = self.reduce(lambda p: Pass(sums=[p.mass(p.matrix)]), p)
+        return self._measured(p._replace(total=ops.where(total > 0, total, 1.0)), measures, most)
 
-    def _measure(self, shares: Shares, measure: Measure | None, high: Tensor) -> Tensor | None:
+    def _measured(self, q: Shares, measures: Sequence[Measure], high: Tensor) -> Shares:
         def terms(q: Shares) -> Pass:
             each = q.of(q.matrix)
-            return Pass(sums=[self.entropy_term(each) if measure == "entropy" else each * each])
+            return Pass(
+                sums=[self.entropy_term(each) if m == "entropy" else each * each for m in summed]
+            )
 
-        if measure == "confidence":
-            return shares.of(high)
-        return None if measure is None else self.reduce(terms, shares)[0]
+        if summed := [m for m in measures if m != "confidence"]:
+            q = q._replace(**dict(zip(summed, self.reduce(terms, q), strict=True)))
+        return q._replace(confidence=q.of(high)) if "confidence" in measures else q
 
-    def _logit_sums(self, x: Tensor, measure: Measure | None) -> Shares:
+    def _logit_sums(self, x: Tensor, measures: Sequence[Measure]) -> Shares:
         def terms(q: Shares) -> Pass:
-            mass = q.mass(q.matrix)
-            if measure == "entropy":
-                return Pass(sums=[mass, self.entropy_term(mass)])
-            return Pass(sums=[mass, mass * mass] if measure == "squares" else [mass])
+            masses = self.masses(q, "entropy" in measures)
+            return Pass(sums=[*masses, masses[0] * masses[0]] if "squares" in measures else masses)
 
         peak = ops.as_float(self.values(self._top_key(x), x))
-        shares = Shares(x, True, peak, None, ops.isfinite(peak))
-        total, *others = self.reduce(terms, shares)
-        if measure == "entropy":
-            value = ops.log(total) + others[0] / total
-        elif measure == "squares":
-            value = others[0] / (total * total)
-        else:
-            value = None if measure is None else 1.0 / total
-        return shares._replace(total=total, measure=value)
+        q = Shares(x, True, peak, None, ops.isfinite(peak))
+        total, *others = self.reduce(terms, q)
+        return q._replace(
+            total=total,
+            entropy=ops.log(total) + others[0] / total if "entropy" in measures else None,
+            squares=others[-1] / (total * total) if "squares" in measures else None,
+            confidence=1.0 / total if "confidence" in measures else None,
+        )
 
     def class_sum(self, term: Term, p: Tensor | Shares, q: Shares, log_q: bool = False) -> Tensor:
         def terms(q: Shares, p: Tensor | Shares) -> Pass:
-            if isinstance(p, Shares):
-                label = p.of(p.matrix)
-            else:
-                label = ops.cast(ops.positions(q.matrix) == p, ops.float32)
+            label = p.of(p.matrix) if isinstance(p, Shares) else self.one_hot(p, q.matrix)
             return Pass(sums=[term(label, q.log_of(q.matrix) if log_q else q.of(q.matrix))])
 
         return self.reduce(terms, q, p)[0]
@@ -219,7 +213,7 @@ class Portable:
         return ops.row_sum(ops.cast(flags, ops.float32))
 
     def sum(self, x: Tensor) -> Tensor:
-        return ops.row_sum(x)
+        return ops.row_sum(ops.as_float(x))
 
     def highest(self, keys: Tensor) -> Tensor:
         if not ops.is_float(keys):
@@ -230,3 +224,11 @@ class Portable:
     def entropy_term(self, x: Tensor) -> Tensor:
         """-x log x, which is 0 at 0, and not finite below it."""
         return -x * ops.log(x + 1e-37)
+
+    def masses(self, logits: Shares, with_entropy: bool) -> list[Tensor]:
+        """exp(x - highest) and, if asked for, its entropy term."""
+        mass = logits.mass(logits.matrix)
+        return [mass, self.entropy_term(mass)] if with_entropy else [mass]
+
+    def one_hot(self, ids: Tensor, like: Tensor) -> Tensor:
+        return ops.cast(ops.positions(like) == ids, ops.float32)

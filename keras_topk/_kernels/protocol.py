@@ -29,7 +29,7 @@ class Rank(NamedTuple):
 
     above: Tensor
     tied: Tensor  # itself included
-    leaders: Tensor | None  # among the tied; None for a class id
+    leaders: Tensor | None  # among the tied; None stands for 1, as with a class id
     has_nan: Tensor
 
 
@@ -60,10 +60,13 @@ class Shares(NamedTuple):
     unit: Tensor | None  # the highest logit, or a factor that keeps the total in range
     total: Tensor
     valid: Tensor | None
-    measure: Tensor | None = None  # what `softmax_sums` was asked for
+    # The measures, each of which is present if it was asked for.
+    entropy: Tensor = None
+    squares: Tensor = None  # the sum of squared shares
+    confidence: Tensor = None  # the largest share
 
     def mass(self, values: Tensor) -> Tensor:
-        x = ops.as_float(values)
+        x = ops.promotable(values)
         if self.from_logits:
             return ops.exp(ops.cast(x - self.unit, ops.float32))
         return x if self.unit is None else x * self.unit
@@ -74,7 +77,7 @@ class Shares(NamedTuple):
 
     def log_of(self, logits: Tensor) -> Tensor:
         """The logarithm of `of(logits)`, even where that would round to 0."""
-        return ops.cast(ops.as_float(logits) - self.unit, ops.float32) - ops.log(self.total)
+        return ops.cast(ops.promotable(logits) - self.unit, ops.float32) - ops.log(self.total)
 
 
 class Kernel(Protocol):
@@ -90,10 +93,10 @@ class Kernel(Protocol):
 
     def guesses(self, scores: Tensor, votes: Tensor, value: Tensor) -> Guesses: ...
 
-    def softmax_sums(self, x: Tensor, from_logits: bool, measure: Measure | None = None) -> Shares:
-        """Logits or probabilities. `squares` is the sum of squared shares; `confidence` the top."""
+    def softmax_sums(self, x: Tensor, from_logits: bool, *measures: Measure) -> Shares:
+        """For logits, or for probabilities of any scale."""
 
-    def vote_sums(self, votes: Span, measure: Measure | None = None) -> Shares:
+    def vote_sums(self, votes: Span, *measures: Measure) -> Shares:
         """The same for a label, which may have any scale and is checked elsewhere."""
 
     def class_sum(self, term: Term, p: Tensor | Shares, q: Shares, log_q: bool = False) -> Tensor:

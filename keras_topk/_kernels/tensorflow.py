@@ -45,7 +45,8 @@ class TensorFlowXla(Xla):
 class TensorFlowCpu(IntegerKeys):
     def sum(self, x: Tensor) -> Tensor:
         # It adds one term after another, which in float32 drifts along a wide row.
-        return tf.cast(tf.reduce_sum(tf.cast(x, tf.float64), 1, keepdims=True), x.dtype)
+        total = tf.reduce_sum(tf.cast(x, tf.float64), 1, keepdims=True)
+        return total if x.dtype.size == 8 else tf.cast(total, tf.float32)
 
 
 def kernel_for(x: Tensor) -> Portable:

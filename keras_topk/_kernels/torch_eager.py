@@ -59,11 +59,17 @@ class Pieces(Portable):
     def count(self, flags: Tensor) -> Tensor:
         return flags.sum(1, True, dtype=torch.float32)
 
+    def sum(self, x: Tensor) -> Tensor:
+        return x.sum(1, True, dtype=torch.float32) if x.itemsize < 8 else super().sum(x)
+
     def highest(self, keys: Tensor) -> Tensor:
         return keys.amax(1, True)
 
     def entropy_term(self, x: Tensor) -> Tensor:
         return torch.special.entr(x)
+
+    def one_hot(self, ids: Tensor, like: Tensor) -> Tensor:
+        return torch.zeros_like(like, dtype=torch.float32).scatter_(1, ids, 1.0)
 
 
 class Cpu(Pieces):
@@ -86,6 +92,12 @@ class Cpu(Pieces):
         if not keys.is_floating_point():
             return super().only(flags > 0, keys)
         return torch.minimum(keys, (flags.to(keys.dtype) - 0.5).mul_(math.inf))
+
+    def masses(self, logits: Shares, with_entropy: bool) -> list[Tensor]:
+        # Below -87, exp is subnormal, which takes many times as long.
+        depth = (logits.unit - logits.matrix).float().clamp_max_(87)
+        mass = depth.neg().exp_()
+        return [mass, depth.mul_(mass)] if with_entropy else [mass]
 
 
 def _flag_type(keys: Tensor) -> torch.dtype:

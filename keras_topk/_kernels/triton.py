@@ -25,7 +25,6 @@ _INF = tl.constexpr(math.inf)
 _NAN = tl.constexpr(math.nan)
 _LARGEST = tl.constexpr(torch.finfo(torch.float32).max)
 _LARGEST_DIVISOR = tl.constexpr(2.0**126)
-_ENTROPY, _SQUARES = tl.constexpr(1), tl.constexpr(2)
 _IS_INTERPRETED = tl.constexpr(bool(triton.knobs.runtime.interpret))
 _program = triton.jit(do_not_specialize=["rows"])  # a last, shorter batch needs no new build
 
@@ -189,14 +188,15 @@ def guesses(
 
 @_program
 def softmax_sums(
-    out, flag, rows, width, matrix, FROM_LOGITS: tl.constexpr, MEASURE: tl.constexpr,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    out, flag, rows, width, matrix, FROM_LOGITS: tl.constexpr, ENTROPY: tl.constexpr,
+    SQUARES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """Sums masses relative to the highest value so far, and scales the sums when that rises."""
     row = _own_rows(rows, ROWS)
     lows, high = tl.full((ROWS, COLUMNS), _INF, tl.float32), tl.full((ROWS, 1), -_INF, tl.float32)
     unit = tl.full((ROWS, 1), -_LARGEST if FROM_LOGITS else _LARGEST_DIVISOR, tl.float32)
-    total, extra = tl.zeros((ROWS, 1), tl.float32), tl.zeros((ROWS, 1), tl.float32)
+    total = tl.zeros((ROWS, 1), tl.float32)
+    logs, squares = total, total
     for start in range(0, width, COLUMNS):
         column = start + tl.arange(0, COLUMNS)[None, :]
         x = _read(matrix, row, column, width, -_INF)
@@ -210,23 +210,20 @@ def softmax_sums(
             unit = 1 / tl.minimum(tl.maximum(high, 1 / _LARGEST_DIVISOR), _LARGEST_DIVISOR)
             mass, factor = tl.where(column < width, x * unit, 0.0), unit / previous
             log_mass = _log(mass + 1e-37)
-        if MEASURE == _ENTROPY:
-            extra = factor * (extra + total * _log(factor + 1e-37)) + _sum(mass * log_mass)
-        elif MEASURE == _SQUARES:
-            extra = factor * factor * extra + _sum(mass * mass)
+        if ENTROPY:
+            logs = factor * (logs + total * _log(factor + 1e-37)) + _sum(mass * log_mass)
+        if SQUARES:
+            squares = factor * factor * squares + _sum(mass * mass)
         total = factor * total + _sum(mass)
 
     low, is_valid = tl.min(lows, 1, keep_dims=True), (total > 0) & (total < _INF)
     has_nan = _count(lows != lows) > 0
     tl.store(flag + row, is_valid & (low >= 0))
     total = tl.where(is_valid, total, 1.0)
-    if MEASURE == _ENTROPY:
-        extra = tl.log(total) - extra / total
-    elif MEASURE == _SQUARES:
-        extra = extra / (total * total)
-    else:
-        extra = (1.0 if FROM_LOGITS else high * unit) / total
-    _store(out, row, rows, (low, tl.where(has_nan, _NAN, high), unit, total, extra))
+    entropy, squares = tl.log(total) - logs / total, squares / (total * total)
+    confidence = (1.0 if FROM_LOGITS else high * unit) / total
+    high = tl.where(has_nan, _NAN, high)
+    _store(out, row, rows, (low, high, unit, total, entropy, squares, confidence))
 
 
 @_program

@@ -76,7 +76,7 @@ class Xla(IntegerKeys):
         return [
             *(ops.cast(x, ops.float32) for x in columns[: len(counts)]),
             *columns[len(counts) :],
-            *map(ops.row_sum, sums),
+            *map(self.sum, sums),
         ]
 
     def _fused(self, parts: Sequence[Any]) -> list[Tensor]:
