@@ -16,6 +16,7 @@ EXAMPLES = ROOT / "examples"
 @pytest.fixture
 def run_example(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(EXAMPLES)
 
     def run(name, *args):
         monkeypatch.setattr(sys, "argv", [name, *map(str, args)])
@@ -94,3 +95,20 @@ def test_cifar10h_report(run_example, data_folder, tmp_path):
     assert "one voter" in run_example("cifar10h_report.py", *files, "--output", "report.json")
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["rows"], report["class_names"][3]) == (10_000, "cat")
+
+
+@pytest.mark.any_backend
+def test_compare_crowds(run_example, made_up_votes, tmp_path):
+    made_up_votes.to_csv("votes.csv")
+    printed = run_example("compare_crowds.py", "votes.csv", "--output", "report.json")
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert "the reference's" in printed
+    assert "clusters are taken as independent" in report["interval_method"]
+    assert len(report["top_1_accuracy_by_sentence"]["groups"]) == 60
+
+
+@pytest.mark.any_backend
+def test_compare_crowds_on_the_real_file(run_example, data_folder):
+    path = data_folder / "cremad" / "tabulatedVotes.csv"
+    printed = run_example("compare_crowds.py", path, "--output", "report.json")
+    assert "+20.9 points, 95% interval +19.0 to +22.7" in printed

@@ -1,71 +1,51 @@
 """The report's figures and errors."""
 
+import itertools
 import json
-import tracemalloc
 
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import reference
-from helpers import CLASSES, close, measure, numbers, only_on, tied_counts
-from scipy import sparse, stats
+from helpers import CLASSES, close, measure, only_on
+from report_helpers import ROW, analyse, leaves, tied_data
 from sklearn.metrics import confusion_matrix
-from test_keras import frozen_model
 
 import keras_topk as kt
-from keras_topk.report import _chunks, _history
-
-ROW = [0.6, 0.3, 0.1]
-
-
-def analyse(*args, **options):
-    return kt.Report.from_predictions(*args, **options).to_dict()
-
-
-def leaves(tree):
-    return keras.tree.flatten(tree)
+from keras_topk.report import _chunks
 
 
 @pytest.fixture
-def data(rng):
-    return tied_counts(rng, 200, CLASSES), tied_counts(rng, 200, CLASSES)
+def data():
+    return tied_data()
 
 
-def test_figures_equal_the_metrics(data, rng):
-    weights = rng.random(200) * (rng.random(200) < 0.9)
-    report = analyse(*data, sample_weight=weights)
+@pytest.mark.parametrize("has_ids", [False, True])
+def test_figures_equal_the_metrics(data, rng, has_ids):
+    data = (data[0].argmax(1), data[1]) if has_ids else data
+    weights, sites = rng.random(200) * (rng.random(200) < 0.9), rng.integers(0, 3, 200)
+    loss = kt.RowMean(lambda _, y_pred: -keras.ops.max(y_pred, -1), name="own", ignore_class=2)
+    own = [loss, kt.Perplexity(), kt.MeanReciprocalRank(3)]
+    report = analyse(*data, sample_weight=weights, groups={"group": sites}, metrics=own)
     assert report["skipped_rows"] == np.sum(weights == 0) == 200 - report["rows"]
-    top_1, soft = kt.TopKCategoricalAccuracy(1), kt.SoftTopKAccuracy()
-    for metric in [top_1, soft, kt.TopKCategoricalAccuracy(5), kt.JensenShannonDistance()]:
-        assert report[metric.name]["value"] == close(measure(metric, *data, weights))
+    top_1, soft, share = kt.TopKCategoricalAccuracy(1), kt.SoftTopKAccuracy(), kt.TopKLabelShare()
+    others = kt.JensenShannonDistance(), kt.BrierScore(), kt.CrossEntropy(), kt.CalibrationError()
+    for metric in [top_1, soft, kt.TopKCategoricalAccuracy(5), *others, *own]:
+        assert report[metric.name]["value"] == pytest.approx(measure(metric, *data, weights), 3e-6)
     for metric in [
         kt.ByClass(top_1, CLASSES),
         kt.ByAgreement(soft),
         kt.ByMargin(top_1),
         kt.ByClassCount(soft),
+        kt.ByConfidence(share),
+        kt.ByGroup(loss, 3, fn=lambda *_: sites),
     ]:
         assert report[metric.name]["value"] == close(measure(metric, *data, weights))
         groups = report[metric.name]["groups"]
         assert [group["support"] for group in groups] == close(metric.breakdown().support)
         assert np.array([g["value"] for g in groups], float) == close(metric.breakdown().values)
     assert json.loads(json.dumps(report, allow_nan=False)) == report
-
-
-def test_intervals_equal_scipy_and_ignore_the_scale_of_the_weights(rng):
-    ids, scores = rng.integers(0, 3, 200), rng.dirichlet(np.ones(3), 200)
-    wilson = stats.binomtest(np.sum(scores.argmax(1) == ids), 200).proportion_ci(method="wilson")
-    overlap = scores[np.arange(200), ids]
-    normal = stats.norm.interval(0.95, overlap.mean(), stats.sem(overlap))
-    for weight in (1, 1000):
-        report = analyse(ids, scores, sample_weight=weight)
-        assert report["top_1_accuracy"]["interval"] == close(list(wilson))
-        assert report["distribution_overlap"]["interval"] == close(list(normal))
-
-
-def test_one_row_does_not_read_as_certain():
-    report = analyse([0], [ROW])
-    assert report["top_1_accuracy"]["interval"] == close([0.2065, 1], 1e-4)
-    assert report["distribution_overlap"]["interval"] is None
 
 
 def test_baselines_equal_brute_force(data):
@@ -79,14 +59,62 @@ def test_baselines_equal_brute_force(data):
         best = baselines["best_constant_guess"][key]
         assert (best["value"], best["class"]) == (close(max(constants)), str(np.argmax(constants)))
 
-    def one_voter(row):
-        rests = row - np.eye(CLASSES)
-        return np.average(rests.diagonal() == rests.max(1), weights=row)
+    def on_the_rest(row, guess_for):
+        """Takes out each vote in turn, and judges a guess against the others."""
+        left_out = np.eye(CLASSES)[np.repeat(range(CLASSES), row.astype(int))]
+        return np.mean([reference.top_k(row - vote, guess_for(vote), 1) for vote in left_out])
 
-    expected = np.mean([one_voter(row) for row in votes if row.sum() >= 2])
-    assert baselines["one_voter"]["top_1_accuracy"]["value"] == close(expected)
+    def disagreement(row):
+        voters = np.repeat(range(CLASSES), row.astype(int))
+        return np.mean([a != b for a, b in itertools.permutations(voters, 2)])
+
+    many = votes.sum(1) >= 2
+    pairs = list(zip(votes[many], scores[many], strict=True))
+    voter, floor = baselines["one_voter"]["top_1_accuracy"], baselines["brier_floor"]
+    assert voter["value"] == close(np.mean([on_the_rest(v, lambda x: x) for v, _ in pairs]))
+    model = np.mean([on_the_rest(v, lambda _, s=s: s) for v, s in pairs])
+    assert voter["model"]["value"] == close(model)
+    assert floor["value"] == close(np.mean([disagreement(v) for v, _ in pairs]))
+    assert floor["model"]["value"] == close(measure(kt.BrierScore(), votes[many], scores[many]))
+    assert floor["rows"] == many.sum() < 200
+
+    shares = (votes / votes.sum(1, keepdims=True)).mean(0)
+    for metric in (kt.BrierScore(), kt.CrossEntropy(), kt.TopKLabelShare()):
+        expected = measure(metric, votes, np.tile(shares, (200, 1)))
+        assert baselines["best_constant_guess"][metric.name]["value"] == close(expected)
     for not_counts in (votes / 7, np.minimum(votes, 1)):
-        assert analyse(not_counts, scores)["baselines"]["one_voter"] is None
+        baselines = analyse(not_counts, scores)["baselines"]
+        assert baselines["one_voter"] is baselines["brier_floor"] is None
+
+
+@pytest.mark.any_backend
+def test_one_more_voter_ties_with_one_voter(rng):
+    votes, guesses = (rng.multinomial(n, [0.5, 0.3, 0.2], 20_000) for n in (2, 1))
+    report = kt.Report.from_predictions(votes, guesses)
+    voter = report.to_dict()["baselines"]["one_voter"]["top_1_accuracy"]
+    assert [voter["value"], voter["model"]["value"]] == close([0.38, 0.38], 0.01)
+    assert "cannot tell apart" in str(report)
+
+
+@pytest.mark.any_backend
+def test_mistakes_by_kind_of_label():
+    votes = [[9, 0, 0, 0], [6, 3, 1, 0], [6, 3, 1, 0], [5, 3, 2, 0], [2, 2, 1, 0], [2, 2, 1, 0]]
+    scores = [[0, 1, 0, 0], [0, 1, 0, 0], [0, 0, 1, 1], [0, 0, 1, 0], [0, 0, 1, 0], [0, 1, 0, 0]]
+    mistakes = analyse(votes, scores)["mistakes"]
+    assert mistakes["by_label"] == {
+        "unanimous": {"runner_up": 0, "other_voted": 0, "unvoted": 1},
+        "majority": {"runner_up": 1, "other_voted": 0.5, "unvoted": 0.5},
+        "split": {"runner_up": 1, "other_voted": 1, "unvoted": 0},
+    }
+    assert mistakes["confusion_matrix"] == [[0, 2, 2, 0.5], [0, 1, 0.5, 0], [0] * 4, [0] * 4]
+
+
+@pytest.mark.any_backend
+def test_equally_bad_rows_go_by_squared_distance_then_votes():
+    votes = [[1, 1, 0, 0], [3, 0, 0, 0], [9, 0, 0, 0], [9, 0, 0, 0], [3, 0, 0, 0]]
+    scores = [[0, 0, 1, 1], [0, 0, 1, 0], [0, 0, 1, 1], [0, 0, 1, 0], [0, 1, 0, 0]]
+    worst = analyse(votes, scores, ids=list("abcde"))["mistakes"]["worst_rows"]
+    assert "".join(row["id"] for row in worst) == "dbeca"
 
 
 def test_mistakes():
@@ -113,6 +141,7 @@ def test_many_chunks_of_hard_labels(rng, monkeypatch):
     pairs = report["mistakes"]["confused_pairs"]
     assert [pair["count"] for pair in pairs] == sorted(table[~np.eye(3, dtype=bool)])[::-1]
     assert all(pair["count"] == table[int(pair["label"]), int(pair["guess"])] for pair in pairs)
+    assert report["mistakes"]["confusion_matrix"] == table.tolist()
     worst = [row["index"] for row in report["mistakes"]["worst_rows"]]
     assert worst == np.argsort(scores[np.arange(1000), ids])[:20].tolist()
     assert leaves(analyse(np.eye(3)[ids], scores)) == close(leaves(report))
@@ -154,165 +183,88 @@ def test_sequences_are_indexed_by_sample_and_position():
         (np.zeros(0), np.zeros((0, 3)), {}, "no usable rows"),
         ([0], [ROW], {"sample_weight": 0}, "no usable rows"),
         ([0], [ROW], {"class_names": ["a"]}, "class_names"),
-        ([0], [ROW], {"class_names": ["crane", "owl", "crane"]}, r"repeat: \['crane'\]"),
+        (["crane"], [ROW], {"class_names": ["crane", "owl", "crane"]}, "name of 2 of the"),
+        (["emu"], [ROW], {"class_names": ["a", "b", "c"]}, "'emu' is the name of none"),
+        (["a"], [ROW], {}, "Pass `class_names`"),
+        ([0], [ROW], {"groups": ["a"]}, "must name its groupings"),
+        ([0], [ROW], {"groups": {"site": "a"}}, "site.* a value for each sample"),
+        ([0], [ROW], {"groups": {"site": ["a", "b"]}}, "site.* length 2, but there are 1"),
+        ([0], [ROW], {"groups": {"site": [["a", "b"]]}}, r"site.* shape \(1, 2\)"),
+        ([0], [ROW], {"groups": {"class": ["a"]}}, "overwrite.*top_1_accuracy_by_class"),
+        ([0], [ROW], {"groups": {"confidence": ["a"]}}, "overwrite"),
+        ([0, 1], [ROW] * 2, {"clusters": [7]}, "`clusters` has length 1"),
+        ([0, 1], [ROW] * 2, {"clusters": [7, np.nan]}, "`clusters` has missing"),
+        ([0, 1], [ROW] * 2, {"ids": [7, 8, 9]}, "`ids` has length 3"),
+        ([0, 1], [ROW] * 2, {"examples": ["a"]}, "`examples` has length 1"),
+        ([0, 1], [ROW] * 2, {"reference": [ROW]}, "`reference` has length 1"),
+        ([0], [ROW], {"reference": [ROW] * 2}, "`reference` has length 2"),
+        ([0], [ROW], {"reference": [[0.5, 0.5]]}, "same rows and classes"),
+        ([0], [ROW], {"reference": [0]}, "another model's scores"),
+        ([0], [ROW], {"reference": [[2, -1, 0]]}, "Row 0 of `reference` is invalid"),
+        ([0], [ROW], {"metrics": [keras.metrics.Mean()]}, "keras_topk metric"),
+        ([0], [ROW], {"metrics": [kt.MeanAgreement(name="rows")]}, "overwrite.*'rows'"),
+        ([0], [ROW], {"metrics": [kt.RowMean(lambda _, q: q[:, 0] / 0, name="x")]}, "Row 0 .*'x'"),
+        ([0], [ROW], {"sample_weight": 1e300}, "too much to add up"),
         ([0], [ROW], {"history": [0.5]}, "history"),
         ([0, 1, 1], [0.8, 0.9, 0.7], {}, "sigmoid"),
     ],
 )
+@pytest.mark.any_backend
 def test_bad_input_raises(y_true, y_pred, options, message):
     with pytest.raises(ValueError, match=message):
         analyse(y_true, y_pred, **options)
 
 
-class Batches(keras.utils.PyDataset):
-    def __init__(self, *arrays):
-        super().__init__()
-        self.arrays, self.events = arrays, []
-
-    def on_epoch_begin(self):
-        self.events.append("begin")
-
-    def on_epoch_end(self):
-        self.events.append("end")
-
-    def __len__(self):
-        return 2
-
-    def __getitem__(self, index):
-        return tuple(array[index * 150 : index * 150 + 150] for array in self.arrays)
-
-
-@pytest.mark.parametrize("source", ["arrays", "PyDataset", "generator", "tf.data", "DataLoader"])
-def test_from_model_equals_from_predictions(data, rng, source, capsys):
-    (votes, scores), weights = data, rng.random(200).astype("float32")
-    arrays, options = (scores, votes, weights), {}
-    if source == "arrays":
-        x, options = scores, {"y": votes, "sample_weight": weights, "batch_size": 150}
-    elif source == "PyDataset":
-        x = Batches(*arrays)
-    elif source == "generator":
-        x = (Batches(*arrays)[i] for i in range(2))
-    elif source == "tf.data":
-        x = pytest.importorskip("tensorflow").data.Dataset.from_tensor_slices(arrays).batch(150)
-    else:
-        x = pytest.importorskip("torch.utils.data").DataLoader(list(zip(*arrays, strict=True)), 150)
-    report = kt.Report.from_model(frozen_model(), x, **options).to_dict()
-    assert leaves(report) == close(leaves(analyse(votes, scores, sample_weight=weights)))
-    assert "2/2" in capsys.readouterr().out
-
-
-def test_from_model_tells_a_pydataset_of_the_epoch(data):
-    kt.Report.from_model(frozen_model(), dataset := Batches(*data[::-1]))
-    assert dataset.events == ["begin", "end"]
-
-
-def test_from_model_takes_sparse_inputs_and_labels_by_output_name(data, rng):
-    (votes, scores), weights = data, rng.random(200)
-    x, y = sparse.csr_matrix(scores), {"out": votes}
-    report = kt.Report.from_model(frozen_model(), x, y, sample_weight={"out": weights}).to_dict()
-    assert leaves(report) == close(leaves(analyse(votes, scores, sample_weight=weights)))
-
-
-def test_from_model_runs_a_custom_predict_step_on_every_batch(data):
-    class Squaring(keras.Model):
-        def call(self, x):
-            return x
-
-        def predict_step(self, *args):
-            return keras.tree.map_structure(keras.ops.square, super().predict_step(*args))
-
-    votes, scores = data
-    report = kt.Report.from_model(Squaring(), scores, votes, batch_size=100).to_dict()
-    assert leaves(report) == close(leaves(analyse(votes, scores**2)))
-
-
-def test_from_model_checks_the_names_on_the_first_batch(data):
-    batches = iter([data, data])
-    with pytest.raises(ValueError, match="class_names"):
-        kt.Report.from_model(frozen_model(), batches, class_names=["a"])
-    assert len(list(batches)) == 1
-
-
-def test_from_model_skips_masked_positions(data):
-    votes, scores = (x.reshape(40, 5, CLASSES) for x in data)
-    scores[:, -1] = 0
-    report = kt.Report.from_model(frozen_model((5, CLASSES), mask=True), scores, votes)
-    assert report.to_dict()["skipped_rows"] == 40
-
-
-def test_from_model_refuses_what_it_cannot_pair_up(data):
-    votes, scores = data
-    for arguments, options, message in [
-        ((scores,), {}, "Pass the labels"),
-        ((scores, votes[:150]), {}, "equal length"),
-        ((scores, votes), {"sample_weight": np.ones(300)}, "equal length"),
-        ((Batches(scores),), {}, "must yield"),
-        ((Batches(scores, votes),), {"sample_weight": 1}, "third item"),
-        (([(scores, votes), (scores, votes.argmax(1))],), {}, "Every batch"),
-    ]:
-        with pytest.raises(ValueError, match=message):
-            kt.Report.from_model(frozen_model(), *arguments, **options, verbose=False)
-
-
-@only_on("tensorflow")
-def test_from_model_refuses_an_endless_dataset(data):
-    import tensorflow as tf
-
-    with pytest.raises(ValueError, match="never ends"):
-        kt.Report.from_model(frozen_model(), tf.data.Dataset.from_tensors(data).repeat())
+@pytest.mark.any_backend
+def test_frames_supply_names_and_ids_and_are_matched_by_name():
+    votes, scores, other = tied_data(3)
+    names, ids = list("fedcba"), [f"clip {i}" for i in range(200)]
+    expected = analyse(votes, scores, reference=other, class_names=names, ids=ids)
+    frames = [pd.DataFrame(x, ids, names) for x in (votes, scores, other)]
+    sorted_votes, sorted_other = (frame.sort_index(axis=1) for frame in frames[::2])
+    assert analyse(sorted_votes, frames[1], reference=sorted_other) == expected
+    assert analyse(sorted_votes, scores, reference=other, class_names=names) == expected
+    assert analyse(frames[0], scores, reference=other) == expected
+    assert analyse(frames[0].T, frames[1].T, reference=other.T, axis=0) == expected
+    worst = expected["mistakes"]["worst_rows"][0]
+    assert worst["id"] == ids[worst["index"]]
 
 
 @pytest.mark.any_backend
-def test_from_model_holds_no_more_memory_for_more_rows(rng):
-    model, batch = frozen_model(), tuple(tied_counts(rng, 2, 2**15, CLASSES))
-
-    def peak(batches):
-        tracemalloc.start()
-        kt.Report.from_model(model, (batch for _ in range(batches)), verbose=False)
-        result = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return result
-
-    kt.Report.from_model(model, [batch] * 2, verbose=False)  # compiles
-    assert peak(30) < 1.3 * peak(3)
+@pytest.mark.parametrize(
+    "form", [list, np.array, pd.Series, lambda x: pd.Series(x, dtype="category")]
+)
+def test_labels_and_groups_may_be_names_in_any_form(form):
+    options = {"class_names": ["owl", "cat", "emu"], "ids": range(3)}
+    expected = analyse([1, 0, 2], [ROW] * 3, groups={"site": ["b", "a", "b"]}, **options)
+    groups = pd.DataFrame({"site": form(["b", "a", "b"])})
+    assert analyse(form(["cat", "owl", "emu"]), [ROW] * 3, groups=groups, **options) == expected
+    sites = expected["top_1_accuracy_by_site"]["groups"]
+    assert [(group["label"], group["value"]) for group in sites] == [("a", 1), ("b", 0)]
 
 
 @pytest.mark.any_backend
-def test_history_curves_are_found(data):
-    names = ["country", *"bcdef"]
-    top_1 = kt.TopKCategoricalAccuracy(1)
-    by_class = kt.ByClass(top_1, CLASSES, class_names=names, log_groups=True)
-    model = frozen_model(metrics=[top_1, by_class, kt.ByClassCount(top_1, log_groups=True)])
-    fitted = model.fit(
-        *data, epochs=7, initial_epoch=1, validation_data=data, validation_freq=2, verbose=0
+def test_repeated_names_are_told_apart_by_index():
+    report = analyse([2], [ROW], class_names=["crane", "crane (2)", "crane"])
+    assert report["class_names"] == ["crane", "crane (2)", "crane"]
+    assert report["mistakes"]["worst_rows"][0]["prediction"] == close(
+        {"crane (0)": 0.6, "crane (2) (1)": 0.3, "crane (2) (2)": 0.1}
     )
-    history = analyse(*data, history=fitted)["history"]
-    curves = _history.accuracy_curves(history)
-    assert {key: curve.epochs for key, curve in curves.items()} == {
-        "top_1_accuracy": [2, 3, 4, 5, 6, 7],
-        "val_top_1_accuracy": [2, 4, 6],
-    }
-    for known_names in (names, list("012345")):
-        name, curves = _history.class_curves(history, known_names)
-        last = {f"{by_class.name}_{label}": curve.values[-1] for label, curve in curves.items()}
-        assert name == "val_top_1_accuracy_by_class"
-        assert {**last, by_class.name: np.mean(list(last.values()))} == close(
-            numbers(by_class.result())
-        )
 
 
-def test_a_short_curve_whose_epochs_are_in_doubt_is_not_drawn():
-    logs = {"accuracy": [0.1, 0.2, 0.3, 0.4], "val_accuracy": [0.2, 0.4]}
-    # Epochs 4 and 6 would fit, and so would 3 and 6.
-    assert list(_history.accuracy_curves({"epochs": [3, 4, 5, 6], "logs": logs})) == ["accuracy"]
+def test_an_infinite_cross_entropy_is_a_gap_and_spoils_nothing_else():
+    logits = [[0, -np.inf, 0], [0, 1, 0]]
+    options = {"from_logits": True, "reference": logits, "groups": {"site": ["a", "b"]}}
+    report = kt.Report.from_predictions([1, 1], logits, **options)
+    data = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+    assert (data["cross_entropy"]["value"], data["top_1_accuracy"]["value"]) == (None, 0.5)
+    assert [g["value"] is None for g in data["cross_entropy_by_site"]["groups"]] == [True, False]
+    assert "cross_entropy" in str(report)
 
 
-def test_a_curve_with_gaps_keeps_its_points():
-    history = _history.read({"val_accuracy": [np.nan, 0.2, np.nan, 0.4]})
-    assert _history.accuracy_curves(history) == {"val_accuracy": ([2, 4], [0.2, 0.4])}
+@only_on("jax")
+def test_the_padding_trips_no_check_for_nan(data):
+    import jax
 
-
-def test_class_counts_are_not_taken_for_numbered_classes():
-    counts = [f"accuracy_by_class_count{end}" for end in ("", "_1", "_2", "_3_or_more")]
-    history = _history.read({key: [0.5] for key in [*counts, "recall", "recall_0", "recall_1"]})
-    assert _history.class_curves(history, ["1", "2"])[0] == "recall"
+    with jax.debug_nans():
+        assert analyse(*data)["rows"] == 200

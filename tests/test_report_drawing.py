@@ -28,9 +28,17 @@ def make_report(classes):
     history = {"val_top_1_accuracy": [0.4, 0.5, 0.6], "top_1_accuracy_by_class": [0.1, 0.2, 0.3]}
     history |= {f"top_1_accuracy_by_class_{name}": rng.random(3) for name in names}
     scores = truth * rng.lognormal(0, 1.5, truth.shape)
-    return kt.Report.from_predictions(
-        rng.multinomial(9, truth), scores, class_names=names, history=history
-    )
+    options = {"class_names": names, "history": history}
+    if classes == 10:
+        options |= {
+            "reference": truth * rng.lognormal(0, 2, truth.shape),
+            "groups": {"<b>site</b>\x00": rng.choice([*NAMES, "bell\x07"], 3000)},
+            "ids": [f"<i>{i}</i>" for i in range(3000)],
+            "examples": ["<img src=x> $1\n"] * 3000,
+        }
+    elif classes == 2:
+        options["examples"] = rng.normal(size=(3000, 3, 9, 5))
+    return kt.Report.from_predictions(rng.multinomial(9, truth), scores, **options)
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +85,9 @@ def saved_page(request, reports, tmp_path_factory):
 def test_page_in_a_browser(browser, saved_page, width):
     (classes, path), events = saved_page, []
     page = browser.new_page(viewport={"width": width, "height": 800})
-    page.on("request", lambda request: events.append(request.url))
+    page.on(
+        "request", lambda request: request.url.startswith("data:") or events.append(request.url)
+    )
     page.goto(path.as_uri())
     assert events == [path.as_uri()]
     assert page.locator("script").count() == 0
@@ -87,9 +97,16 @@ def test_page_in_a_browser(browser, saved_page, width):
         boxes = svg.evaluate(TEXT_BOXES)
         assert not [(a, b) for a, b in itertools.combinations(boxes, 2) if overlap(a, b)]
         assert all(box[0] >= -1 and box[2] <= box[4] + 1 for box in boxes)
+    cells, drawn = (set(page.locator(x).all_text_contents()) for x in ("td", "svg text"))
     if classes <= 10:
-        for selector in ("td", "svg text"):
-            assert set(NAMES[:classes]) <= set(page.locator(selector).all_text_contents())
+        assert set(NAMES[:classes]) <= cells & drawn
+    if classes == 10:
+        assert {r"bell\x07", r"<img src=x> $1\n"} <= cells
+        assert page.locator("b, i").count() == 0
+    sizes = page.locator("img").evaluate_all(
+        "all => all.map(x => [x.naturalWidth, x.naturalHeight])"
+    )
+    assert sizes == [[5, 9]] * (10 if classes == 2 else 0)
 
 
 @pytest.mark.parametrize("classes", [2, 10, 1000])
@@ -113,16 +130,65 @@ def test_the_page_needs_no_font_for_the_names():
     assert "猫</text>" in report._repr_html_()
 
 
-def test_hard_labels_leave_out_the_panels_that_say_nothing():
-    report = kt.Report.from_predictions([0, 1, 1], [[0.2, 0.8]] * 3)
-    titles = [axes.get_title() for axes in report.plot().axes]
-    assert titles == ["Metrics and baselines", "Top-1 accuracy by class", "Most confused pairs"]
-    assert "soft_top_2" not in str(report)
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+def test_panels_that_say_nothing_are_left_out(smoothing):
+    labels = np.eye(3)[[0, 1, 1]] * (1 - smoothing) + smoothing / 3
+    report = kt.Report.from_predictions(labels, [[0.3, 0.6, 0.1]] * 3)
+    assert [axes.get_title() for axes in report.plot().axes] == [
+        "Metrics and baselines",
+        "Errors and baselines",
+        "Top-k accuracy",
+        "Top-1 by class",
+        "Confusion matrix",
+        "Most confused pairs",
+    ]
+    assert ("soft_top_2" in str(report)) == bool(smoothing)
+
+
+def test_a_choice_of_panels(reports):
+    figure = reports[10].plot(panels=["reliability", "metrics"])
+    assert [axes.get_title() for axes in figure.axes] == ["Reliability", "Metrics and baselines"]
+    with pytest.raises(ValueError, match=r"panels are .*'confused_pairs'.*Received"):
+        reports[1000].plot(panels=["confusion_matrix"])
+
+
+def test_a_metric_keeps_its_colour_and_marker(reports):
+    names = ["metrics", "difference_in_metrics", "by_class", "by_margin", "top_k", "epochs"]
+    for axes in reports[10].plot(panels=names).axes:
+        styles = {(line.get_color(), line.get_marker()) for line in axes.lines}
+        assert {marker for color, marker in styles if color == "#0072B2"} == {"o"}
+
+
+def test_groups_are_shown_worst_first():
+    sites = {"site": ["good", "bad", "middling", "middling"]}
+    report = kt.Report.from_predictions([0, 1, 0, 1], [[0.8, 0.2]] * 4, groups=sites)
+    table = str(report).partition("Top-1 by site")[2].splitlines()
+    assert [line.split()[0] for line in table[2:5]] == ["bad", "middling", "good"]
+
+
+def test_a_token_is_shown_in_its_context():
+    texts = [["the", "cat", "sat"], ["a", "dog", "ran"]]
+    report = kt.Report.from_predictions(
+        [[0, 0, 0], [0, 1, 0]], [[[0.8, 0.2]] * 3] * 2, examples=texts
+    )
+    assert "a [dog] ran" in str(report).partition("Worst rows")[2].splitlines()[2]
+
+
+def test_control_characters_break_no_file(tmp_path):
+    names = ["nul\x00", "\x1b[31m\ud800"]
+    history = {"\x01accuracy": [0.5, 0.6]}
+    options = {"class_names": names, "groups": {"\x02": names}, "history": history}
+    report = kt.Report.from_predictions([0, 1], [[0.8, 0.2]] * 2, **options)
+    for suffix in ("svg", "html", "json"):
+        report.save(tmp_path / f"report.{suffix}")
+    assert r"nul\x00" in set(ElementTree.parse(tmp_path / "report.svg").getroot().itertext())
+    assert str(report).replace("\n", "").isprintable()
+    assert json.loads((tmp_path / "report.json").read_text())["class_names"] == names
 
 
 def test_many_classes_show_the_worst_and_keep_the_rest(reports):
     assert "worst 10 of" in str(reports[1000])
-    assert len(str(reports[1000]).splitlines()) < 70
+    assert len(str(reports[1000]).splitlines()) < 90
     assert len(reports[1000].to_dict()["top_1_accuracy_by_class"]["groups"]) == 1000
 
 

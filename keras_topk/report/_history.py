@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 # `ByClassCount`'s keys start like `ByClass`'s, and its groups look like numbered classes.
 _LAST_CLASS_COUNT = re.compile(r"\d+_or_more")
 _OF_CLASS_COUNT = re.compile(r"count(_\d+(_or_more)?)?")
@@ -16,13 +18,14 @@ class Curve(NamedTuple):
 
 
 def read(history: Any) -> dict[str, Any] | None:
-    """The logs as strict JSON data, with epochs counted from 1."""
+    """The logs as strict JSON data, with epochs counted from 1. A log of vectors is left out."""
     if history is None:
         return None
     try:
         logs = {
             str(key): [None if x is None or not math.isfinite(x) else float(x) for x in values]
             for key, values in getattr(history, "history", history).items()
+            if not any(map(np.ndim, values))
         }
     except (AttributeError, TypeError) as error:
         raise ValueError(
@@ -39,9 +42,10 @@ def _logged_epochs(epochs: Sequence[int], count: int) -> Sequence[int]:
     """With `validation_freq` a curve is short. It has epochs if only one frequency explains it."""
     if count == len(epochs):
         return epochs
-    choices = {tuple(e for e in epochs if e % step == 0) for step in range(2, max(epochs) + 1)}
-    fitting = [choice for choice in choices if len(choice) == count]
-    return list(fitting[0]) if len(fitting) == 1 else []
+    first, last = epochs[0], epochs[-1]
+    steps = [step for step in range(2, last + 1) if last // step - (first - 1) // step == count]
+    choices = {range(first + -first % step, last + 1, step) for step in steps}
+    return list(choices.pop()) if len(choices) == 1 else []
 
 
 def _curves(history: dict[str, Any], keys: dict[str, str]) -> dict[str, Curve]:

@@ -1,5 +1,6 @@
 """Runs a model over arrays or a dataset, one batch at a time."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 from keras_topk import _inputs, _options
 from keras_topk import _ops as ops
 from keras_topk._ops import Tensor
+from keras_topk.report._batches import Predictions
+from keras_topk.report._classes import holds_names
 
 if ops.BACKEND == "torch":
     from torch import no_grad as _no_gradient
@@ -16,6 +19,11 @@ else:
     from contextlib import nullcontext as _no_gradient
 
 _INFINITE_CARDINALITY = -1
+_USE_BATCHES = "pass its (y_true, y_pred) batches to `Report.from_batches`"
+
+
+def is_model(x: Any) -> bool:
+    return hasattr(x, "predict_on_batch") or callable(x)
 
 
 def _as_model_input(x: Any) -> Any:
@@ -26,30 +34,65 @@ def _as_dense_input(x: Any) -> Any:
     return x.toarray() if hasattr(x, "toarray") else _as_model_input(x)
 
 
+def _several_outputs(cause: str) -> ValueError:
+    return ValueError(
+        f"{cause} Report on one output: use `keras.Model(model.inputs, model.outputs[i])` with "
+        f"that output's labels, or {_USE_BATCHES}."
+    )
+
+
 def _of_only_output(x: Any) -> Any:
     """Labels and weights may be keyed by the output's name."""
-    return next(iter(x.values())) if isinstance(x, dict) and len(x) == 1 else x
+    if isinstance(x, dict) and len(x) != 1:
+        raise _several_outputs(f"The labels or weights are for {len(x)} outputs, {list(x)}.")
+    return next(iter(x.values())) if isinstance(x, dict) else x
 
 
 def _only_output(outputs: Any) -> Tensor:
     first, *others = keras.tree.flatten(outputs)
     if others:
-        raise ValueError(
-            f"The model has {1 + len(others)} outputs. Report on one of them, through "
-            "`keras.Model(model.inputs, model.outputs[i])` or `Report.from_predictions`."
-        )
+        raise _several_outputs(f"The model has {1 + len(others)} outputs.")
     return first
 
 
-def _call(model: Any, inputs: Any) -> Tensor:
-    with _no_gradient():
-        return _only_output(model(inputs, training=False))
+class _Predictor:
+    """Keras's own prediction is compiled and runs the model's preprocessing, but drops masks."""
+
+    def __init__(self, model: Any, name: str, with_mask: bool) -> None:
+        if not hasattr(model, "predict_on_batch"):
+            raise ValueError(
+                f"`{name}` must be a Keras model. Received a {type(model).__name__}. For a plain "
+                f"torch module or any other model, run it yourself and {_USE_BATCHES}."
+            )
+        _only_output(getattr(model, "outputs", None) or None)
+        self._model, self._may_have_mask = model, with_mask
+
+    def __call__(self, inputs: Any) -> tuple[Tensor, Tensor | None]:
+        model, stock = self._model, keras.Model
+        has_own_predict = type(model).predict is not stock.predict
+        if has_own_predict and type(model).predict_on_batch is stock.predict_on_batch:
+            scores = model.predict(inputs, verbose=0)
+        else:
+            scores = model.predict_on_batch(inputs)
+        return _only_output(scores), self._mask(inputs) if self._may_have_mask else None
+
+    def _mask(self, inputs: Any) -> Tensor | None:
+        try:
+            with _no_gradient():
+                mask = _inputs.mask_of(_only_output(self._model(inputs, training=False)))
+        except Exception:  # it has just predicted these inputs, so it preprocesses them first
+            mask = None
+        self._may_have_mask = mask is not None
+        return mask
 
 
 def _slices(x: Any, y: Any, weights: Any, size: int) -> tuple[Iterable[Any], int]:
+    """Batches, and the number of samples."""
     if isinstance(x, list | tuple) and not (x and hasattr(x[0], "shape")):
         x = np.asarray(x)  # rows of one input, rather than one array for each input
-    x, y = keras.tree.map_structure(_as_model_input, x), _inputs.as_array(y, "y")
+    x = keras.tree.map_structure(_as_model_input, x)
+    if not hasattr(y, "iloc"):  # which has names to give
+        y = np.asarray(y) if holds_names(y) else _inputs.as_array(y, "y")
     weights = None if weights is None else _inputs.as_array(weights, "sample_weight")
     is_by_sample = weights is not None and tuple(weights.shape)[:1] not in [(), (1,)]
     arrays = [*keras.tree.flatten(x), y, *[weights] * is_by_sample]
@@ -63,10 +106,9 @@ def _slices(x: Any, y: Any, weights: Any, size: int) -> tuple[Iterable[Any], int
     def batch(start: int) -> tuple[Any, Any, Any]:
         rows = slice(start, start + size)
         inputs = keras.tree.map_structure(lambda array: array[rows], x)
-        return inputs, y[rows], weights[rows] if is_by_sample else weights
+        return inputs, getattr(y, "iloc", y)[rows], weights[rows] if is_by_sample else weights
 
-    starts = range(0, shapes[0][0], size)
-    return map(batch, starts), len(starts)
+    return map(batch, range(0, shapes[0][0], size)), shapes[0][0]
 
 
 def _one_epoch(dataset: Any, count: int) -> Iterator[Any]:
@@ -75,50 +117,71 @@ def _one_epoch(dataset: Any, count: int) -> Iterator[Any]:
     dataset.on_epoch_end()
 
 
-def _dataset(x: Any) -> tuple[Iterable[Any], int | None]:
-    if hasattr(x, "shape") or isinstance(x, dict):
-        raise ValueError("Pass the labels as `y`, or a dataset of (inputs, labels) as `x`.")
-    if isinstance(x, keras.utils.PyDataset):
-        count = _INFINITE_CARDINALITY if x.num_batches is None else x.num_batches
-        x = _one_epoch(x, count)
-    elif hasattr(x, "cardinality"):
-        count = int(x.cardinality())
+def limited(source: Any, steps: int | None) -> tuple[Iterable[Any], int | None]:
+    """The batches up to `steps`, and their number if it is known."""
+    if isinstance(source, keras.utils.PyDataset):
+        count = _INFINITE_CARDINALITY if source.num_batches is None else source.num_batches
+    elif hasattr(source, "cardinality"):
+        count = int(source.cardinality())
     else:
         # A DataLoader has a length only if its dataset does.
-        count = len(x) if isinstance(getattr(x, "dataset", x), Sized) else 0
+        count = len(source) if isinstance(getattr(source, "dataset", source), Sized) else 0
+    if steps is not None:
+        steps = _options.integer("steps", steps, at_least=1)
+        count = min(count, steps) if count > 0 else steps
     if count == _INFINITE_CARDINALITY:
-        raise ValueError("The dataset never ends. Pass one that goes over the rows once.")
-    return x, count if count > 0 else None
+        raise ValueError("The dataset never ends. Pass `steps`, the number of batches to read.")
+    if isinstance(source, keras.utils.PyDataset):
+        return _one_epoch(source, count), count
+    return itertools.islice(source, steps), count if count > 0 else None
+
+
+def unpacked(batch: Any, expected: str) -> tuple[Any, Any, Any]:
+    if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
+        raise ValueError(f"{expected}. Received a batch of type {type(batch).__name__}")
+    return keras.utils.unpack_x_y_sample_weight(batch)
 
 
 def batches(
-    model: Any, x: Any, y: Any, sample_weight: Any, batch_size: int, verbose: bool
-) -> Iterator[tuple[Any, Any, Any]]:
-    """(y_true, y_pred, sample_weight) for each batch."""
-    count: int | None
+    models: tuple[Any, Any],
+    data: tuple[Any, Any, Any],
+    batch_size: int,
+    steps: int | None,
+    verbose: bool,
+) -> tuple[Iterator[Predictions], int | None]:
+    """What the model and any reference predict, and the number of samples if it is known."""
+    (model, reference), (x, y, sample_weight) = models, data
+    predict = _Predictor(model, "model", with_mask=True)
+    predict_reference = None if reference is None else _Predictor(reference, "reference", False)
+    samples = None
     if y is not None:
         size = _options.integer("batch_size", batch_size, at_least=1)
-        source, count = _slices(x, _of_only_output(y), _of_only_output(sample_weight), size)
-    else:
-        source, count = _dataset(x)
-        if sample_weight is not None:
-            raise ValueError("With a dataset, yield `sample_weight` as each batch's third item.")
-    progress = keras.utils.Progbar(count, verbose=int(bool(verbose)), unit_name="batch")
-    done = 0
-    for done, batch in enumerate(source, 1):
-        if not isinstance(batch, tuple | list) or len(batch) not in (2, 3):
-            raise ValueError(
-                "Without `y`, `x` must yield (inputs, labels) or (inputs, labels, weights). "
-                f"Received a batch of type {type(batch).__name__}"
+        x, samples = _slices(x, _of_only_output(y), _of_only_output(sample_weight), size)
+    elif hasattr(x, "shape") or isinstance(x, dict):
+        raise ValueError("Pass the labels as `y`, or a dataset of (inputs, labels) as `x`.")
+    elif sample_weight is not None:
+        raise ValueError("With a dataset, yield `sample_weight` as each batch's third item.")
+    source, count = limited(x, steps)
+    if samples is not None:
+        count = min(-(-samples // size), count or samples)
+
+    def predictions() -> Iterator[Predictions]:
+        progress, done = (
+            keras.utils.Progbar(count, verbose=int(bool(verbose)), unit_name="batch"),
+            0,
+        )
+        for done, batch in enumerate(source, 1):
+            expected = "Without `y`, `x` must yield (inputs, labels) or (inputs, labels, weights)"
+            inputs, labels, weights = unpacked(batch, expected)
+            inputs = keras.tree.map_structure(_as_dense_input, inputs)
+            scores, mask = predict(inputs)
+            theirs = predict_reference(inputs)[0] if predict_reference else None
+            yield Predictions(
+                _of_only_output(labels), scores, _of_only_output(weights), mask, theirs
             )
-        inputs, labels, weights = keras.utils.unpack_x_y_sample_weight(batch)
-        inputs = keras.tree.map_structure(_as_dense_input, inputs)
-        if done == 1:
-            is_masked = _inputs.mask_of(_call(model, inputs)) is not None
-        # Keras's own prediction is compiled, and runs a custom `predict_step`, but drops masks.
-        scores = _call(model, inputs) if is_masked else _only_output(model.predict_on_batch(inputs))
-        yield _of_only_output(labels), scores, _of_only_output(weights)
-        progress.update(done, finalize=False)
-    if done:
-        progress.target = done
-        progress.update(done, finalize=True)
+            progress.update(done, finalize=False)
+        if done:
+            progress.target = done
+            progress.update(done, finalize=True)
+
+    return predictions(), samples

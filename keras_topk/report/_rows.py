@@ -1,71 +1,87 @@
-"""What the library's metrics say about each row of a chunk, in one compiled step."""
+"""What the library's formulas say about each row of a chunk, in one compiled step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
-from keras_topk import _formulas, _run
-from keras_topk import _ops as ops
-from keras_topk._groups import Grouping
+from keras_topk import _formulas as formulas
+from keras_topk import _groups, _rows, _run
 from keras_topk._inputs import Batch, Inputs, Layout
 from keras_topk._kernels import kernel_for
 from keras_topk._ops import Tensor
 from keras_topk._scorer import Scorer
-from keras_topk.report._chunks import Chunk, to_host
+from keras_topk.report._chunks import Chunk
+from keras_topk.report._samples import to_host
+
+GROUPINGS: dict[str, Any] = {
+    "agreement": _groups.LabelBins(10, formulas.label_agreement),
+    "margin": _groups.LabelBins(10, formulas.label_margin),
+    "class_count": _groups.ClassCounts(4),
+}
+CONFIDENCE_BINS, CALIBRATION_BINS = _groups.Bins(10), _groups.Bins(15)
 
 
 class Rows(NamedTuple):
-    scores: dict[str, Any]  # a column for each metric
-    groups: dict[str, Any]  # a column of group indices for each grouping
-    weights: Any  # 0 where the row does not count
-    invalid: Any
-    predicted: Any  # shares
-    guessed: Any  # flags on the best score
-    leaders: Any  # flags; None with class ids, like the next
-    soft_credit: Any  # what guessing each class would earn at soft top-2
+    scores: dict[str, Any]  # by the name of the figure
+    groups: dict[str, Any]  # each row's group, by the name of the grouping
+    soft_cut: Any  # as `formulas.soft_cut` gives it; empty for class ids
+    status: Any
+
+
+def _vectors(columns: Any) -> Any:
+    return keras.tree.map_structure(lambda x: to_host(x)[:, 0], columns)
+
+
+def _inputs_of(chunk: Chunk, scores: np.ndarray) -> Inputs:
+    return Inputs(chunk.labels, scores, chunk.weights)
 
 
 @dataclass(frozen=True)
 class RowReader:
-    scorers: tuple[tuple[str, Scorer], ...]
-    groupings: tuple[tuple[str, Grouping], ...]
+    ks: tuple[int, ...]
     from_logits: bool
+    ignore_class: tuple[int, ...]
 
     def __call__(self, batch: Batch, state: None) -> Rows:
-        label, kernel = self.scorers[0][1].label(batch), kernel_for(batch.scores)
-        scored = {name: scorer.score(batch, label) for name, scorer in self.scorers}
-        # Overlap reads the whole label and the whole prediction, so it meets every bad value.
-        _, status = scored["distribution_overlap"]
-        leaders: Tensor = None
-        soft_credit: Tensor = None
-        if label.votes is not None:
-            votes, (cut, credit) = ops.comparable(batch.votes), _formulas.soft_cut(label, 2)
-            leaders = votes == label.votes.high
-            soft_credit = ops.where(votes > cut, 1.0, ops.where(votes == cut, credit, 0.0))
+        label, x = _rows.read_label(batch, Layout(), self.ignore_class), batch.scores
+        rank = formulas.rank_of(label, x, self.ks[-1], "average")
+        scores = {
+            f"top_{k}_accuracy": formulas.top_k_of_rank(rank, x, k, "average") for k in self.ks
+        }
+        top_1, is_ids = scores["top_1_accuracy"], label.votes is None
+        q = kernel_for(x).softmax_sums(x, self.from_logits, "entropy", "squares", "confidence")
+        scores |= {
+            "soft_top_2_accuracy": top_1 if is_ids else formulas.soft_top_k(label, x, 2, "average"),
+            "top_1_label_share": top_1 if is_ids else formulas.label_share(label, x, 1),
+            "distribution_overlap": formulas.overlap(label, q, self.from_logits),
+            "jensen_shannon_distance": formulas.jensen_shannon(label, q, self.from_logits),
+            "mean_agreement": formulas.agreement(label, q, self.from_logits),
+            "mean_label_agreement": formulas.label_agreement(label, x),
+            "agreement_error": formulas.agreement_error(label, q, self.from_logits),
+            "brier_score": formulas.brier(label, q, self.from_logits),
+            "cross_entropy": formulas.cross_entropy(label, q, self.from_logits),
+            "confidence": formulas.confidence(label, q, self.from_logits),
+        }
+        groups = {name: by.index(label, batch)[0] for name, by in GROUPINGS.items()}
+        groups["confidence"] = CONFIDENCE_BINS.bin_of(q.confidence)
+        groups["calibration"] = CALIBRATION_BINS.bin_of(q.confidence)
         return Rows(
-            {name: score for name, (score, _) in scored.items()},
-            {name: grouping.index(label, batch)[0] for name, grouping in self.groupings},
-            ops.where(status.is_counted, ops.as_float(batch.weights), 0.0)[:, 0],
-            status.is_invalid,
-            kernel.softmax_sums(batch.scores, self.from_logits).of(batch.scores),
-            ops.comparable(batch.scores) == kernel.extremes(batch.scores).high,
-            leaders,
-            soft_credit,
+            {name: score.value for name, score in scores.items()},
+            groups,
+            () if is_ids else formulas.soft_cut(label, 2),
+            _rows.judge(label, batch.weights, q.valid),
         )
 
-    def read(self, chunk: Chunk) -> tuple[Chunk, Rows]:
-        """The rows that count, on the host. Raises for the first invalid one."""
-        rows = _run.run(Layout(), self, Inputs(chunk.labels, chunk.scores, chunk.weights), None)
-        invalid = np.flatnonzero(to_host(rows.invalid))
-        if len(invalid):
-            row = int(invalid[0])
-            cause = self._cause(chunk.labels[row], chunk.scores[row], chunk.weights[row, 0])
-            raise ValueError(f"Row {chunk.position(row)} is invalid: {cause}")
-        counted = to_host(rows.weights) > 0
-        rows = keras.tree.map_structure(lambda x: None if x is None else to_host(x)[counted], rows)
-        return chunk.select(counted), rows
+    def read(self, chunk: Chunk, scores: np.ndarray, whose: str = "") -> Rows:
+        """Vectors on the host. Raises for the first invalid row."""
+        rows = _vectors(_run.run(Layout(), self, _inputs_of(chunk, scores), None))
+        if rows.status.is_invalid.any():
+            row = int(rows.status.is_invalid.argmax())
+            cause = self._cause(chunk.labels[row], scores[row], chunk.weights[row])
+            raise ValueError(f"Row {chunk.position(row)}{whose} is invalid: {cause}")
+        return rows
 
     def _cause(self, label: np.ndarray, scores: np.ndarray, weight: float) -> str:
         if not 0 <= weight < np.inf:
@@ -75,6 +91,12 @@ class RowReader:
                 f"its class id is {label[0]}, and must be a whole number in the range 0 to "
                 f"{len(scores) - 1}. To skip padding, pass `ignore_class`."
             )
+        if (
+            len(label) == 1
+            and "float" in label.dtype.name
+            and label[0] + label.dtype.type(1) == label[0]
+        ):
+            return f"its class id is {label[0]}, which {label.dtype} may have rounded."
         if not np.isfinite(label).all():
             return "its label holds NaN or infinity."
         if (label < 0).any():
@@ -85,6 +107,42 @@ class RowReader:
             return "its logits hold +inf, or nothing but -inf."
         if (scores < 0).any():
             return "its prediction holds a negative probability. For logits, pass from_logits=True."
-        if scores.any():
+        if scores.max() > 1:
             return "its probabilities have an infinite sum."
         return "its probabilities are all zero."
+
+
+@dataclass(frozen=True)
+class _Scored:
+    scorer: Scorer
+
+    def __call__(self, batch: Batch, state: None) -> tuple[Tensor, _rows.Status]:
+        return self.scorer.score(batch, self.scorer.label(batch))
+
+
+def own_scores(name: str, scorer: Scorer, chunk: Chunk, scores: np.ndarray) -> tuple[Any, Any]:
+    """The row scores of one of the user's metrics, and which rows it counts."""
+    scorer = replace(scorer, layout=replace(scorer.layout, axis=-1))  # the rows are flat by now
+    inputs = scorer.with_own_scores(_inputs_of(chunk, scores))
+    values, status = _vectors(_run.run(scorer.layout, _Scored(scorer), inputs, None))
+    if status.is_invalid.any():
+        raise ValueError(
+            f"Row {chunk.position(int(status.is_invalid.argmax()))} is invalid for the metric "
+            f"{name!r}: its score is not finite, or the metric has the wrong `from_logits`."
+        )
+    return values, status.is_counted
+
+
+@dataclass(frozen=True)
+class _Predicted:
+    from_logits: bool
+
+    def __call__(self, batch: Batch, state: None) -> Tensor:
+        return (
+            kernel_for(batch.scores).softmax_sums(batch.scores, self.from_logits).of(batch.scores)
+        )
+
+
+def predicted_shares(scores: np.ndarray, from_logits: bool) -> np.ndarray:
+    step = _Predicted(from_logits)
+    return to_host(_run.run(Layout(needs_label=False), step, Inputs(None, scores), None))

@@ -1,113 +1,129 @@
-"""Sums up batches of labels and predictions into the report's data."""
+"""Sums up chunks of rows into the report's data."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
-from keras_topk import _options, breakdowns, metrics
-from keras_topk.report._baselines import Baselines
-from keras_topk.report._chunks import Chunk, Chunker
-from keras_topk.report._means import METHOD, Means
-from keras_topk.report._mistakes import Mistakes, leader_entries
-from keras_topk.report._rows import RowReader
+import keras
+import numpy as np
 
-_KS = (*range(1, 11), 20, 50, 100)
-_BROKEN_DOWN = ("top_1_accuracy", "soft_top_2_accuracy")
+from keras_topk._scorer import Scorer
+from keras_topk.report import _calibration, _estimates, _figures
+from keras_topk.report._baselines import ConstantGuess, Voters
+from keras_topk.report._census import Census
+from keras_topk.report._chunks import Chunk
+from keras_topk.report._classes import told_apart
+from keras_topk.report._figures import Figures, Groupings
+from keras_topk.report._mistakes import Mistakes
+from keras_topk.report._rows import RowReader, Rows, own_scores
+from keras_topk.report._samples import CLUSTERS, grouping_key
+from keras_topk.report._sums import Unit
+from keras_topk.report._votes import Guesses, Votes
+from keras_topk.report._worst import WorstRows
 
-
-class _Sums:
-    """Everything that needs the number of classes."""
-
-    def __init__(self, names: tuple[str, ...], from_logits: bool, ignore: tuple[int, ...]) -> None:
-        self._ks = [k for k in _KS if k < len(names)]
-        accuracies = [
-            *(metrics.TopKCategoricalAccuracy(k, ignore_class=ignore) for k in self._ks),
-            metrics.SoftTopKAccuracy(ignore_class=ignore),
-        ]
-        others = [
-            metrics.TopKLabelShare(ignore_class=ignore),
-            metrics.DistributionOverlap(from_logits=from_logits, ignore_class=ignore),
-            metrics.JensenShannonDistance(from_logits=from_logits, ignore_class=ignore),
-            metrics.MeanAgreement(from_logits=from_logits, ignore_class=ignore),
-            metrics.MeanAgreement(source="y_true", ignore_class=ignore),
-            metrics.AgreementError(from_logits=from_logits, ignore_class=ignore),
-        ]
-        groupings: dict[str, Any] = {
-            cls._suffix: cls(accuracies[0])._update.grouping
-            for cls in (breakdowns.ByAgreement, breakdowns.ByMargin, breakdowns.ByClassCount)
-        }
-        scorers = tuple((m.name, m._update.scorer) for m in (*accuracies, *others))
-        self._reader = RowReader(scorers, tuple(groupings.items()), from_logits)
-        self._labels = {"by_class": names, **{by: u.labels() for by, u in groupings.items()}}
-        self._means = {m.name: Means(is_accuracy=m in accuracies) for m in (*accuracies, *others)}
-        self._grouped = {
-            (name, by): Means(len(labels))
-            for name in _BROKEN_DOWN
-            for by, labels in self._labels.items()
-        }
-        self._baselines, self._mistakes = Baselines(len(names)), Mistakes(names)
-        self.counted = 0
-
-    def add(self, chunk: Chunk) -> None:
-        chunk, rows = self._reader.read(chunk)
-        if not len(rows.weights):
-            return
-        self.counted += len(rows.weights)
-        for name, means in self._means.items():
-            means.add(rows.scores[name], rows.weights)
-        row, leader, part = leader_entries(chunk, rows)
-        for (name, by), means in self._grouped.items():
-            if by == "by_class":
-                means.add(rows.scores[name][row], rows.weights[row], leader, part)
-            else:
-                means.add(rows.scores[name], rows.weights, rows.groups[by])
-        self._baselines.add(chunk, rows)
-        self._mistakes.add(chunk, rows)
-
-    def finish(self) -> dict[str, Any]:
-        names = self._labels["by_class"]
-        single_class_rows = self._grouped["top_1_accuracy", "by_class_count"].group(0)["rows"]
-        return {
-            "class_names": list(names),
-            "hard_labels": single_class_rows == self.counted,
-            "interval_method": METHOD,
-            "k": self._ks,
-            **{name: means.group() for name, means in self._means.items()},
-            **{
-                f"{name}_{by}": means.breakdown(self._labels[by])
-                for (name, by), means in self._grouped.items()
-            },
-            "baselines": self._baselines.finish(names),
-            "mistakes": self._mistakes.finish(),
-        }
+_OTHER_KEYS = (
+    *("rows", "skipped_rows", "class_names", "hard_labels", "interval_method", "k"),
+    *("groupings", "own_metrics", "baselines", "mistakes", "history", *_calibration.KEYS),
+)
 
 
 class Summary:
     def __init__(
-        self, class_names: Iterable[Any] | None, from_logits: bool, ignore_class: Any, axis: int
+        self,
+        first: Chunk,
+        class_names: list[str],
+        reader: RowReader,
+        groupings: Groupings,
+        metrics: Sequence[tuple[Any, Scorer]],
     ) -> None:
-        self._class_names = class_names
-        self._from_logits = _options.checked("from_logits", from_logits)
-        self._ignore = _options.checked("ignore_class", ignore_class)
-        self._chunker = Chunker(_options.checked("axis", axis))
-        self._sums: _Sums | None = None
+        unit: Unit = "sample" if first.positions.shape[1] > 1 else "row"
+        unit = "cluster" if CLUSTERS in first.known else unit
+        is_paired = first.reference is not None
+        self._class_names, self._names = class_names, told_apart(class_names)
+        self._reader, self._groupings = reader, [name for name, _ in groupings]
+        self._ours = Figures.ours(self._names, groupings, unit, is_paired)
+        self._own = [
+            (metric, scorer, Figures.of_metric(metric.name, scorer, groupings, unit, is_paired))
+            for metric, scorer in metrics
+        ]
+        own_keys = [key for *_, figures in self._own for key in figures.keys]
+        _figures.require_distinct([*_OTHER_KEYS, *self._ours.keys, *own_keys])
+        self._calibrations = [_calibration.Calibration(unit) for _ in range(1 + is_paired)]
+        self._constant, self._voters = ConstantGuess(len(class_names)), Voters(unit, is_paired)
+        self._mistakes, self._worst = Mistakes(len(class_names)), WorstRows()
+        self._changes = dict.fromkeys(["fixed", "broken"], 0.0) if is_paired else {}
+        self._is_hard = True
+        self.census = Census(unit)
 
-    def add(self, y_true: Any, y_pred: Any, sample_weight: Any) -> None:
-        self._chunker.add(y_true, y_pred, sample_weight)
-        if self._sums is None:
-            names = _options.names("class", self._class_names, self._chunker.classes)
-            self._sums = _Sums(names, self._from_logits, self._ignore)
-        for chunk in self._chunker.take_full():
-            self._sums.add(chunk)
+    def add(self, whole: Chunk) -> None:
+        models = [self._reader.read(whole, whole.scores)]
+        if whole.reference is not None:
+            models.append(self._reader.read(whole, whole.reference, " of `reference`"))
+        is_counted = models[0].status.is_counted
+        if not is_counted.any():
+            return
+        counted = slice(None) if is_counted.all() else np.flatnonzero(is_counted)
+        chunk, models = (
+            whole.select(counted),
+            keras.tree.map_structure(lambda x: x[counted], models),
+        )
+        weights, units = self.census.add(chunk)
+        groups = {name: chunk.known[grouping_key(name)] for name in self._groupings}
+        # A logit of -inf on a class with votes makes the cross-entropy infinite, and so None.
+        with np.errstate(invalid="ignore"):
+            self._add_ours(chunk, models, weights, units, groups)
 
-    def finish(self) -> dict[str, Any]:
-        if self._sums is not None:
-            for chunk in self._chunker.finish():
-                self._sums.add(chunk)
-        given = self._chunker.rows
-        if self._sums is None or not self._sums.counted:
-            raise ValueError(
-                f"There are no usable rows among the {given} given. A row is skipped if it is "
-                "masked, has weight 0, has an all-zero label or is in `ignore_class`."
-            )
-        counted = self._sums.counted
-        return {"rows": counted, "skipped_rows": given - counted, **self._sums.finish()}
+        whole = whole._replace(weights=whole.weights * is_counted)
+        for metric, scorer, figures in self._own:
+            scored = [own_scores(metric.name, scorer, whole, x) for x in whole.predictions()]
+            kept = scored[0][1]  # some of the counted rows
+            scores, rows = [{metric.name: x[kept]} for x, _ in scored], kept[counted]
+            figures.add(scores, weights[rows], units[rows], {k: x[rows] for k, x in groups.items()})
+
+    def _add_ours(
+        self,
+        chunk: Chunk,
+        models: list[Rows],
+        weights: np.ndarray,
+        units: np.ndarray,
+        groups: dict[str, np.ndarray],
+    ) -> None:
+        rows, votes = models[0], Votes(chunk.labels)
+        guesses = [Guesses(scores, votes) for scores in chunk.predictions()]
+        self._is_hard = self._is_hard and votes.classes.max() == 1
+        self._ours.add([x.scores for x in models], weights, units, rows.groups | groups, votes)
+        for calibration, model in zip(self._calibrations, models, strict=True):
+            calibration.add(model, weights, units)
+        self._constant.add(votes, rows, weights)
+        self._voters.add(votes, list(zip(models, guesses, strict=True)), weights, units)
+        self._mistakes.add(votes, guesses[0], weights)
+        self._worst.add(chunk, rows, votes)
+        if self._changes:
+            gains = np.subtract(*(x.mean(x.is_right) for x in guesses))
+            self._changes["fixed"] += float(gains.clip(min=0).sum())
+            self._changes["broken"] += float((-gains).clip(min=0).sum())
+
+    def finish(self, given_rows: int) -> dict[str, Any]:
+        sampling, names = self.census.sampling(), self._names
+        own = {key: x for *_, figures in self._own for key, x in figures.finish(sampling).items()}
+        return {
+            "rows": self.census.rows,
+            "skipped_rows": given_rows - self.census.rows,
+            "class_names": self._class_names,
+            "hard_labels": bool(self._is_hard),
+            "interval_method": _estimates.method(sampling.unit),
+            "k": list(self._reader.ks),
+            "groupings": self._groupings,
+            "own_metrics": {m.name: getattr(m, "_direction", None) for m, *_ in self._own},
+            **self._ours.finish(sampling),
+            **_calibration.finish(self._calibrations, sampling),
+            **own,
+            "baselines": {
+                "best_constant_guess": self._constant.finish(names),
+                **self._voters.finish(sampling),
+            },
+            "mistakes": {
+                **self._mistakes.finish(names, sampling.weight_scale),
+                **self._changes,
+                "worst_rows": self._worst.finish(names, self._reader.from_logits),
+            },
+        }

@@ -1,26 +1,40 @@
 """The report's data as tables of text, for printing and for the page."""
 
+import textwrap
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-SHOWN = 10
+from keras_topk.report import _choice, _text, _words
+from keras_topk.report._choice import SHOWN
+from keras_topk.report._text import Data, count, decimals, printable
+
+GUESS_NAMES = {"runner_up": "Runner-up", "other_voted": "Another voted", "unvoted": "Unvoted"}
+_BETTER = {"up": "higher", "down": "lower", None: ""}
 
 
 class Table(NamedTuple):
     title: str
     header: list[str]
-    rows: list[list[str]]
+    rows: list[list[Any]]  # a cell is text, or an image
     note: str = ""
 
 
-def count(value: float) -> str:
-    if 0 < value < 1:
-        return f"{value:.2g}"
-    return f"{value:,.1f}".removesuffix(".0")
+def _table(title: str, rows: Sequence[dict[str, Any]], note: str = "") -> Table:
+    cells = [[printable(x) if isinstance(x, str) else x for x in row.values()] for row in rows]
+    return Table(printable(title), list(rows[0]) if rows else [], cells, note)
 
 
-def _estimate(group: dict[str, Any]) -> list[str]:
-    interval = "{:.3f} to {:.3f}".format(*group["interval"]) if group["interval"] else "none"
-    return [f"{group['value']:.4f}", interval]
+def _estimate(figure: Data) -> dict[str, str]:
+    cells = {"Value": decimals(figure["value"], 4), "95% interval": _text.interval(figure)}
+    if "difference" not in figure:
+        return cells
+    difference = figure["difference"]
+    return cells | {
+        "Reference": decimals(figure["reference"]["value"], 4),
+        "Difference": decimals(difference["value"], 4, "+"),
+        "Its interval": _text.interval(difference, "+"),
+        "p": _text.p_value(difference),
+    }
 
 
 def _shares(shares: dict[str, float]) -> str:
@@ -29,103 +43,96 @@ def _shares(shares: dict[str, float]) -> str:
     return ", ".join(f"{name} ({share:.0%})" for name, share in shown)
 
 
-def overview(data: dict[str, Any]) -> str:
+def overview(data: Data) -> str:
     return (
         f"{data['rows']:,} rows, {data['skipped_rows']:,} skipped; "
         f"{len(data['class_names']):,} classes; {'hard' if data['hard_labels'] else 'soft'} labels"
     )
 
 
-def headline_names(data: dict[str, Any]) -> list[str]:
-    """With hard labels, the metrics left out would repeat another or be constant."""
-    for_any_label = {
-        "top_1_accuracy": True,
-        "top_5_accuracy": True,
-        "soft_top_2_accuracy": False,
-        "top_1_label_share": False,
-        "distribution_overlap": True,
-        "jensen_shannon_distance": True,
-        "mean_agreement": True,
-        "mean_label_agreement": False,
-        "agreement_error": False,
-    }
-    soft = not data["hard_labels"]
-    return [name for name, always in for_any_label.items() if name in data and (always or soft)]
+def headline(data: Data) -> Table:
+    constant, rows = data["baselines"]["best_constant_guess"], []
+    for name, direction in (_choice.headline(data) | data["own_metrics"]).items():
+        baseline = decimals(constant[name]["value"], 4) if name in constant else ""
+        row = {"Metric": name, "Better": _BETTER.get(direction, ""), **_estimate(data[name])}
+        rows.append(row | {"Constant guess": baseline})
+    return _table("Metrics", rows, data["interval_method"])
 
 
-def shown_classes(data: dict[str, Any]) -> tuple[str, list[dict[str, Any]]]:
-    """A title, and the classes with rows: all of them if they are few, else the worst."""
-    groups = [g for g in data["top_1_accuracy_by_class"]["groups"] if g["value"] is not None]
-    if len(groups) <= SHOWN + 2:
-        return "Top-1 accuracy by class", groups
-    worst = sorted(groups, key=lambda group: (group["value"], -group["support"]))[:SHOWN]
-    return f"Top-1 accuracy: worst {SHOWN} of {len(groups):,} classes", worst
-
-
-def headline(data: dict[str, Any]) -> Table:
-    constant, voter = data["baselines"]["best_constant_guess"], data["baselines"]["one_voter"] or {}
-    rows = []
-    for name in headline_names(data):
-        baselines = []
-        if name in constant:
-            baselines.append(
-                "best constant guess ({class}): {value:.4f}".format_map(constant[name])
-            )
-        if name in voter:
-            baselines.append(f"one voter against the rest: {voter[name]['value']:.4f}")
-        rows.append([name, *_estimate(data[name]), "; ".join(baselines)])
-    header = ["Metric", "Value", "95% interval", "Baselines"]
-    return Table("Metrics", header, rows, data["interval_method"])
-
-
-def _mistakes_note(data: dict[str, Any]) -> str:
-    mistakes = data["mistakes"]
-    note = f"Top-1 mistakes: {count(mistakes['total'])}."
-    if data["hard_labels"] or not mistakes["total"]:
-        return note
-    return (
-        f"{note} Of these, {count(mistakes['chose_some_votes'])} chose a class with some votes "
-        f"and {count(mistakes['chose_no_votes'])} a class with none."
+def _voters(data: Data) -> Table:
+    voter, floor = data["baselines"]["one_voter"], data["baselines"]["brier_floor"]
+    figures = {"Top-1 of one voter": voter["top_1_accuracy"], "Brier floor": floor} if voter else {}
+    rows = [
+        {"Baseline": name, **_estimate(figure), "Model": decimals(figure["model"]["value"], 4)}
+        for name, figure in figures.items()
+    ]
+    note = (
+        "A voter and the model are both judged against the remaining votes. The floor is how often "
+        "two voters disagree."
     )
+    return _table("Against the voters", rows, note)
 
 
-def details(data: dict[str, Any]) -> list[Table]:
-    title, classes = shown_classes(data)
-    pairs, worst = (data["mistakes"][key][:SHOWN] for key in ("confused_pairs", "worst_rows"))
+def _groups(data: Data, by: str) -> Table:
+    title, groups = _choice.worst_groups(data, by)
+    rows = [{"Group": g["label"], **_estimate(g), "Rows": count(g["rows"])} for g in groups]
+    return _table(title, rows)
+
+
+def mistake_kinds(data: Data) -> dict[str, dict[str, float]]:
+    """The kinds of label that have mistakes, unless all the mistakes are of one kind."""
+    kinds = {label: x for label, x in data["mistakes"]["by_label"].items() if any(x.values())}
+    return kinds if sum(n > 0 for line in kinds.values() for n in line.values()) > 1 else {}
+
+
+def _mistakes(data: Data) -> list[Table]:
+    kinds = [
+        {"Label": label, **{GUESS_NAMES[guess]: count(n) for guess, n in guesses.items()}}
+        for label, guesses in mistake_kinds(data).items()
+    ]
+    pairs = [
+        {"Label": pair["label"], "Guess": pair["guess"], "Count": count(pair["count"])}
+        for pair in data["mistakes"]["confused_pairs"][:SHOWN]
+    ]
+    total = f"Top-1 mistakes: {count(data['mistakes']['total'])}."
     return [
-        Table(
-            title,
-            ["Class", "Value", "95% interval", "Rows"],
-            [[group["label"], *_estimate(group), count(group["rows"])] for group in classes],
-        ),
-        Table(
-            "Most confused pairs",
-            ["Label", "Guess", "Count"],
-            [[pair["label"], pair["guess"], count(pair["count"])] for pair in pairs],
-            _mistakes_note(data),
-        ),
-        Table(
-            "Worst rows by overlap",
-            ["Index", "Overlap", "Label", "Prediction"],
-            [
-                [
-                    str(row["index"]),
-                    f"{row['distribution_overlap']:.4f}",
-                    _shares(row["label"]),
-                    _shares(row["prediction"]),
-                ]
-                for row in worst
-            ],
-        ),
+        _table("The class that each mistake chose", kinds),
+        _table("Most confused pairs", pairs, total),
     ]
 
 
-def as_text(data: dict[str, Any]) -> str:
-    lines = [overview(data)]
-    for table in (headline(data), *details(data)):
-        lines += ["", table.title]
-        rows = [table.header, *table.rows] if table.rows else []
+def _worst_rows(data: Data, examples: Sequence[Any]) -> Table:
+    rows = [
+        {
+            **({"Index": str(row["index"])} if row["id"] is None else {"Id": _id_of(row)}),
+            **({"Example": examples[place]} if examples else {}),
+            "Overlap": f"{row['distribution_overlap']:.4f}",
+            "Label": _shares(row["label"]),
+            "Prediction": _shares(row["prediction"]),
+        }
+        for place, row in enumerate(data["mistakes"]["worst_rows"][:SHOWN])
+    ]
+    return _table("Worst rows by overlap", rows)
+
+
+def _id_of(row: Data) -> str:
+    """With the position, as the rows of one sample may share an id."""
+    return f"{row['id']} {row['index'][1:]}" if isinstance(row["index"], list) else str(row["id"])
+
+
+def details(data: Data, examples: Sequence[Any]) -> list[Table]:
+    groups = [_groups(data, by) for by in (*data["groupings"], "class")]
+    tables = [_voters(data), *groups, *_mistakes(data), _worst_rows(data, examples)]
+    return [table for table in tables if table.rows]
+
+
+def as_text(data: Data, examples: Sequence[Any]) -> str:
+    texts = [_text.clipped(x, 60) for x in examples if isinstance(x, str)]
+    lines = [*_words.sentences(data), "", overview(data)]
+    for table in (headline(data), *details(data, texts if len(texts) == len(examples) else ())):
+        rows = [table.header, *table.rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines += ["", table.title]
         lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        lines += [f"  {table.note}"] * bool(table.note)
+        lines += textwrap.wrap(table.note, 100, initial_indent="  ", subsequent_indent="  ")
     return "\n".join(lines)

@@ -1,0 +1,72 @@
+"""How the report reads the logs of `fit`."""
+
+import keras
+import numpy as np
+import pytest
+from helpers import CLASSES, close, numbers
+from report_helpers import analyse, identity_model, tied_data
+
+import keras_topk as kt
+from keras_topk.report import _history
+
+pytestmark = pytest.mark.any_backend
+
+
+@pytest.fixture
+def data():
+    return tied_data()
+
+
+def test_history_curves_are_found(data):
+    names = ["country", *"bcdef"]
+    top_1 = kt.TopKCategoricalAccuracy(1)
+    by_class = kt.ByClass(top_1, CLASSES, class_names=names, log_groups=True)
+    model = identity_model(
+        metrics=[top_1, by_class, kt.ByClassCount(top_1, log_groups=True), keras.metrics.F1Score()]
+    )
+    fitted = model.fit(
+        *data, epochs=7, initial_epoch=1, validation_data=data, validation_freq=2, verbose=0
+    )
+    history = analyse(*data, history=fitted)["history"]
+    assert set(fitted.history) - set(history["logs"]) == {"f1_score", "val_f1_score"}
+    curves = _history.accuracy_curves(history)
+    assert {key: curve.epochs for key, curve in curves.items()} == {
+        "top_1_accuracy": [2, 3, 4, 5, 6, 7],
+        "val_top_1_accuracy": [2, 4, 6],
+    }
+    for known_names in (names, list("012345")):
+        name, curves = _history.class_curves(history, known_names)
+        last = {f"{by_class.name}_{label}": curve.values[-1] for label, curve in curves.items()}
+        assert name == "val_top_1_accuracy_by_class"
+        assert {**last, by_class.name: np.mean(list(last.values()))} == close(
+            numbers(by_class.result())
+        )
+
+
+def test_a_short_curve_whose_epochs_are_in_doubt_is_not_drawn():
+    logs = {"accuracy": [0.1, 0.2, 0.3, 0.4], "val_accuracy": [0.2, 0.4]}
+    # Epochs 4 and 6 would fit, and so would 3 and 6.
+    assert list(_history.accuracy_curves({"epochs": [3, 4, 5, 6], "logs": logs})) == ["accuracy"]
+
+
+def test_a_curve_with_gaps_keeps_its_points():
+    history = _history.read({"val_accuracy": [np.nan, 0.2, np.nan, 0.4]})
+    assert _history.accuracy_curves(history) == {"val_accuracy": ([2, 4], [0.2, 0.4])}
+
+
+def test_class_counts_are_not_taken_for_numbered_classes():
+    counts = [f"accuracy_by_class_count{end}" for end in ("", "_1", "_2", "_3_or_more")]
+    history = _history.read({key: [0.5] for key in [*counts, "recall", "recall_0", "recall_1"]})
+    assert _history.class_curves(history, ["1", "2"])[0] == "recall"
+
+
+@pytest.mark.parametrize("first", [1, 2, 8])
+def test_epochs_of_a_short_curve_equal_brute_force(first):
+    for last in range(first + 1, 30):
+        epochs = list(range(first, last + 1))
+        spacings = {tuple(e for e in epochs if e % step == 0) for step in range(2, last + 1)}
+        for count in range(1, len(epochs)):
+            fitting = [list(spacing) for spacing in spacings if len(spacing) == count]
+            assert _history._logged_epochs(epochs, count) == (
+                fitting[0] if len(fitting) == 1 else []
+            )
