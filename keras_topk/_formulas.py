@@ -1,7 +1,8 @@
 """The score of a row, for each metric: the definitions of docs/metrics.md.
 
-Every variable is a column, with one value for each row. `p` is the label and `q` the prediction,
-both scaled to sum to 1. `_kernels/protocol.py` says what the primitives return.
+A label has class `ids`, or else `votes`: a weight for each class. `p` is the label and `q` the
+prediction, both scaled to sum to 1. A primitive reads such matrices and returns columns, with one
+value for each row; `_kernels/protocol.py` says which. `0.0 - x` is -x without a negative zero.
 """
 
 import math
@@ -42,7 +43,7 @@ def top_k_of_rank(rank: Rank, scores: Tensor, k: int, ties: str) -> Score:
     elif rank.leaders is None:
         hit = _share_of_places(k - rank.above, rank.tied)
     else:
-        hit = _chance_of_a_leader(k - rank.above, rank.tied, rank.leaders, _draws(scores, k))
+        hit = _chance_of_a_leader(k - rank.above, rank.tied, rank.leaders, _first_places(scores, k))
     return _miss_on_nan(rank.has_nan, hit)
 
 
@@ -64,8 +65,8 @@ def _chance_of_a_leader(places: Tensor, tied: Tensor, leaders: Tensor, draws: Te
     return ops.where(is_certain, 1.0, 0.0 - ops.expm1(ops.row_sum(ops.log1p(-odds))))
 
 
-def _draws(scores: Tensor, k: int) -> Tensor:
-    """0, 1, 2, ...: one for each place that tied classes could be drawn for."""
+def _first_places(scores: Tensor, k: int) -> Tensor:
+    """One row of 0, 1, 2, ..., below k and the number of columns."""
     return ops.cast(ops.positions(scores[:, :k]), ops.float32)
 
 
@@ -79,8 +80,9 @@ def reciprocal_rank(label: Label, scores: Tensor, k: int, ties: str) -> Score:
     if ties != "average":
         place, chance = _place(rank, ties), 1.0
     else:
-        # A column for each place among the tied, with the chance that a leader first lands there.
-        draws, leaders = _draws(scores, k), 1.0 if rank.leaders is None else rank.leaders
+        # A column for each place among the tied, with the chance that a leader first lands there,
+        # which is hit(place) - hit(place - 1) for the top-k accuracy hit(k).
+        draws, leaders = _first_places(scores, k), 1.0 if rank.leaders is None else rank.leaders
         odds = ops.clip(leaders / ops.maximum(rank.tied - draws, 1.0), 0.0, 1.0)
         none_earlier = ops.concat([_ones(rank.tied), ops.row_cumprod(1 - odds)[:, :-1]], 1)
         place, chance = rank.above + 1 + draws, none_earlier * odds
@@ -139,7 +141,7 @@ def listed(label: Label, ids: Tensor, k: int, ties: str) -> Score:
 
 
 def listed_reciprocal_rank(label: Label, ids: Tensor, k: int, ties: str) -> Score:
-    return _best_of_list(label, ids, 1 / (1 + _draws(ids, k)))
+    return _best_of_list(label, ids, 1 / (1 + _first_places(ids, k)))
 
 
 def _best_of_list(label: Label, ids: Tensor, worth: Tensor | float) -> Score:
@@ -190,7 +192,7 @@ def agreement_error(label: Label, scores: Tensor, from_logits: bool) -> Score:
 
 
 def cross_entropy(label: Label, scores: Tensor, from_logits: bool) -> Score:
-    """-sum(p log q)."""
+    """-sum(p log q). Perplexity is exp of its mean."""
     q = _shares(scores, from_logits)
     if not from_logits:
         return Score(0.0 - _sum_over_label(_times_floored_log, label, q), q.valid)
@@ -218,7 +220,10 @@ def _product(p: Tensor, q: Tensor) -> Tensor:
 
 
 def overconfidence(label: Label, scores: Tensor, from_logits: bool) -> Score:
-    """max(q) minus the top-1 label share. Calibration error sums it within bins of max(q)."""
+    """max(q) minus the top-1 label share.
+
+    Calibration error sums it within bins of max(q), and adds up the absolute values of those sums.
+    """
     sure = confidence(label, scores, from_logits)
     return Score(sure.value - label_share(label, scores, 1).value, sure.is_defined)
 
@@ -292,7 +297,7 @@ def label_margin(label: Label, scores: Tensor) -> Score:
 
 
 def label_class_count(label: Label, scores: Tensor) -> Score:
-    """How many classes have votes."""
+    """How many classes have votes: all above the fewest, and those too unless the fewest is 0."""
     if label.votes is None:
         return Score(_ones(label.ids))
     fewest = kernel_for(scores).cut(label.votes, LAST_PLACE)

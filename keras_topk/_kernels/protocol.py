@@ -25,7 +25,7 @@ class Span(NamedTuple):
 
 
 class Rank(NamedTuple):
-    """Where the best-scored of a label's leaders stands. From k on, `above` may be too low."""
+    """Where the best-scored of a label's leaders stands. From k on, the counts may be too low."""
 
     above: Tensor
     tied: Tensor  # itself included
@@ -39,7 +39,7 @@ class Cut(NamedTuple):
     value: Tensor
     above: Tensor
     on: Tensor
-    share_above: Tensor = None
+    share_above: Tensor = None  # the sum of the given shares over the classes above
     share_on: Tensor = None
 
 
@@ -59,9 +59,9 @@ class Shares(NamedTuple):
     from_logits: bool
     unit: Tensor | None  # the highest logit, or a factor that keeps the total in range
     total: Tensor
-    valid: Tensor | None
+    valid: Tensor | None  # whether the row is a distribution at all
     # The measures, each of which is present if it was asked for.
-    entropy: Tensor = None
+    entropy: Tensor = None  # -sum(share log share)
     squares: Tensor = None  # the sum of squared shares
     confidence: Tensor = None  # the largest share
 
@@ -87,7 +87,7 @@ class Kernel(Protocol):
         """The lowest index that has the row's highest value."""
 
     def rank(self, scores: Tensor, label: Tensor | Span, k: int, by_index: bool = False) -> Rank:
-        """For class ids or votes. With `by_index`, ties before a class id count as above it."""
+        """For class ids or votes. With `by_index`, earlier ties are above, and `tied` is 1."""
 
     def cut(self, x: Span, k: int, shares: Shares | None = None) -> Cut: ...
 

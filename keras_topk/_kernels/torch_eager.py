@@ -40,7 +40,8 @@ class Pieces(Portable):
     def leader_sums(self, votes: Span, terms: Tensor) -> Tensor:
         if not terms.is_floating_point():  # few devices multiply integer matrices
             return super().leader_sums(votes, terms)
-        with torch.autocast(terms.device.type, enabled=False):
+        # Keras builds a model on the meta device, which has no autocast.
+        with torch.autocast("cpu" if terms.is_meta else terms.device.type, enabled=False):
             return sum(
                 (votes.matrix[rows] == votes.high[rows]).to(terms.dtype).T @ terms[rows]
                 for rows in self._pieces(votes.matrix)
