@@ -5,6 +5,7 @@ from pathlib import Path
 
 import keras
 import pytest
+from own_functions import high_scores, label_score
 
 import keras_topk as kt
 
@@ -13,7 +14,7 @@ KERAS_VERSION = tuple(map(int, keras.version().split(".")[:2]))
 ROOT = Path(__file__).parents[1]
 CLASSES = 6
 
-# The harness runs on each of these. A new metric adds one line.
+# The harness runs on each of these. A new metric adds a line here, and its answer there.
 METRICS = {
     "top_k": lambda **o: kt.TopKCategoricalAccuracy(2, **o),
     "sparse_top_k": lambda **o: kt.SparseTopKCategoricalAccuracy(2, **o),
@@ -28,6 +29,14 @@ METRICS = {
     "by_agreement": lambda **o: kt.ByAgreement(kt.SoftTopKAccuracy(**o)),
     "by_margin": lambda **o: kt.ByMargin(kt.JensenShannonDistance(**o), 5),
     "by_class_count": lambda **o: kt.ByClassCount(kt.DistributionOverlap(**o)),
+    "reciprocal_rank": lambda **o: kt.MeanReciprocalRank(3, **o),
+    "cross_entropy": kt.CrossEntropy,
+    "perplexity": lambda **o: kt.Perplexity(from_logits=True, **o),
+    "brier": kt.BrierScore,
+    "calibration": kt.CalibrationError,
+    "row_mean": lambda **o: kt.RowMean(label_score, **o),
+    "by_confidence": lambda **o: kt.ByConfidence(kt.BrierScore(**o), 4),
+    "by_group": lambda **o: kt.ByGroup(kt.Perplexity(from_logits=True, **o), 3, fn=high_scores),
 }
 
 
@@ -55,6 +64,11 @@ def tensor(x, dtype=None):
 
 def close(expected, tolerance=1e-6):
     return pytest.approx(expected, abs=tolerance, nan_ok=True)
+
+
+def near(expected):
+    """For values that may be far above 1, as a perplexity is."""
+    return pytest.approx(expected, rel=2e-6, abs=1e-6, nan_ok=True)
 
 
 def measure(metric, *batch):
@@ -93,6 +107,12 @@ def measure_compiled(metric, *batch, xla=True):
         metric.variables[0].assign(state[0])
         return float(compiled(metric.stateless_result)(state))
     return float(compiled(lambda *batch: metric(*batch), xla)(*batch))
+
+
+# On JAX an eager call is compiled too, so it would show nothing new.
+each_mode = pytest.mark.parametrize(
+    "run", [measure_compiled] if BACKEND == "jax" else [measure, measure_compiled]
+)
 
 
 def run_python(*args, cwd=None, **env):

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 from scipy.spatial.distance import jensenshannon
+from scipy.special import log_softmax
 from scipy.stats import entropy
 
 OVER_TIE_BREAKS = {"average": np.mean, "optimistic": max, "pessimistic": min}
@@ -28,6 +29,19 @@ def top_k(label, scores, k, ties="average"):
         return float(np.argmax(label) in first_order(scores)[:k])
     hits = [float(label[order[:k]].max() == label.max()) for order in orders(scores)]
     return OVER_TIE_BREAKS[ties](hits)
+
+
+def reciprocal_rank(label, scores, k, ties="average"):
+    if np.isnan(scores).any():
+        return 0.0
+
+    def worth(order, leaders):
+        return next((1 / place for place, c in enumerate(order[:k], 1) if c in leaders), 0.0)
+
+    if ties == "first":
+        return worth(first_order(scores), {np.argmax(label)})
+    leaders = set(np.flatnonzero(label == label.max()))
+    return OVER_TIE_BREAKS[ties]([worth(order, leaders) for order in orders(scores)])
 
 
 def soft_top_k(label, scores, k, ties="average"):
@@ -72,6 +86,46 @@ def jensen_shannon(label, scores):
 
 def agreement_error(label, scores):
     return abs(agreement(label) - agreement(scores))
+
+
+def cross_entropy(label, scores, from_logits=False):
+    log_q = log_softmax(scores) if from_logits else np.log(np.maximum(scores / scores.sum(), 1e-7))
+    return -np.average(log_q[label > 0], weights=label[label > 0])
+
+
+def brier(label, scores):
+    """The squared error against each vote in turn."""
+    errors = [np.sum((vote - scores / scores.sum()) ** 2) for vote in np.eye(len(label))]
+    return np.average(errors, weights=label)
+
+
+def confidence(scores):
+    return scores.max() / scores.sum()
+
+
+def in_bins(values, bins):
+    """A row for each value, with 1 in its bin. A rounding below an edge is on the edge."""
+    return np.eye(bins)[np.digitize(values + 1e-9, np.arange(1, bins) / bins)]
+
+
+def exact_margin_bins(counts):
+    """Which of 10 bins holds each margin, in integers alone."""
+    second, first = np.sort(counts.astype(int))[:, -2:].T
+    return np.minimum(10 * (first - second) // counts.sum(1).astype(int), 9)
+
+
+def group_means(values, membership, weights):
+    """The mean and the support of each group, where `membership` is (rows, groups)."""
+    support = weights @ membership
+    return (values * weights) @ membership / np.where(support > 0, support, np.nan), support
+
+
+def calibration_error(labels, scores, weights, bins=15):
+    sure, right = each_row(confidence, scores), each_row(label_share, labels, scores, k=1)
+    membership = in_bins(sure, bins)
+    mean_sure, support = group_means(sure, membership, weights)
+    mean_right, _ = group_means(right, membership, weights)
+    return np.nansum(abs(mean_sure - mean_right) * support) / support.sum()
 
 
 def each_row(function, *matrices, **options):

@@ -1,8 +1,9 @@
+"""Which group a row falls in, and what a breakdown says of each."""
+
 import numpy as np
 import pytest
 import reference
-from helpers import close, measure, numbers, tied_counts
-from sklearn.metrics import balanced_accuracy_score
+from helpers import close, measure, near, numbers, tied_counts
 
 import keras_topk as kt
 
@@ -13,38 +14,28 @@ def top_1():
     return kt.TopKCategoricalAccuracy(1)
 
 
-def exact_margin_bins(counts):
-    second, first = np.sort(counts.astype(int))[:, -2:].T
-    return np.minimum(10 * (first - second) // counts.sum(1).astype(int), 9)
-
-
+@pytest.mark.any_backend
 def test_every_breakdown_equals_grouping_by_hand(rng):
     votes, scores, weights = tied_counts(rng, 300, 5), tied_counts(rng, 300, 5), rng.random(300)
     rows = reference.each_row(reference.overlap, votes, scores)
     leaders = votes == votes.max(1, keepdims=True)
     agreement = reference.each_row(reference.agreement, votes)
+    sure = reference.each_row(reference.confidence, scores)
     overlap = kt.DistributionOverlap()
     for metric, membership in [
         (kt.ByClass(overlap, 5), leaders / leaders.sum(1, keepdims=True)),
         (kt.ByAgreement(overlap, 7), np.eye(7)[np.minimum(agreement * 7, 6).astype(int)]),
-        (kt.ByMargin(overlap), np.eye(10)[exact_margin_bins(votes)]),
+        (kt.ByMargin(overlap), np.eye(10)[reference.exact_margin_bins(votes)]),
         (kt.ByClassCount(overlap, 3), np.eye(3)[np.minimum((votes > 0).sum(1), 3) - 1]),
+        (kt.ByConfidence(overlap), reference.in_bins(sure, 10)),
     ]:
-        support = weights @ membership
-        values = (rows * weights) @ membership / np.where(support > 0, support, np.nan)
+        values, support = reference.group_means(rows, membership, weights)
         assert measure(metric, votes, scores, weights) == close(np.nanmean(values))
         assert metric.breakdown().values == close(values)
         assert metric.breakdown().support == close(support)
 
 
-@pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true")
-def test_by_class_of_top_1_is_balanced_accuracy_over_the_classes_present(rng):
-    ids, scores = rng.choice([0, 1, 3], 200, p=[0.7, 0.2, 0.1]), rng.random((200, 5))
-    metric = kt.ByClass(top_1(), 5)
-    assert measure(metric, ids, scores) == close(balanced_accuracy_score(ids, scores.argmax(1)))
-    assert np.isnan(metric.breakdown().values).tolist() == [False, False, True, False, True]
-
-
+@pytest.mark.any_backend
 def test_class_ids_fall_in_the_groups_of_one_hot_labels():
     for cls in (kt.ByAgreement, kt.ByMargin, kt.ByClassCount):
         from_ids, from_one_hot = cls(top_1()), cls(top_1())
@@ -58,11 +49,46 @@ def test_values_on_an_edge_belong_to_the_bin_above(rng):
     for labels in (counts, counts / 20, (counts / 20).astype("float32")):
         metric = kt.ByMargin(top_1())
         metric.update_state(labels, counts)
-        expected = np.bincount(exact_margin_bins(counts), minlength=10)
+        expected = np.bincount(reference.exact_margin_bins(counts), minlength=10)
         assert metric.breakdown().support.tolist() == expected.tolist()
     metric = kt.ByAgreement(top_1(), 2)
     metric.update_state([[3, 3, 0, 0], [1, 1, 1, 1]], np.ones((2, 4)))
     assert metric.breakdown().support.tolist() == [1, 1]
+
+
+def test_a_confidence_on_an_edge_belongs_to_the_bin_above():
+    metric = kt.ByConfidence(top_1())
+    metric.update_state([0] * 3, np.array([[0.3, 0.3, 0.2, 0.2], [7, 1, 1, 1], [1, 0, 0, 0]], "f4"))
+    assert np.flatnonzero(metric.breakdown().support).tolist() == [3, 7, 9]
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize(
+    ("inner", "from_logits", "group"),
+    [
+        (top_1, None, 7),  # 3 / (3 + 1)
+        (top_1, True, 8),  # 1 / (1 + exp(-2))
+        (lambda: kt.BrierScore(from_logits=True), None, 8),
+        (lambda: kt.BrierScore(from_logits=True), False, 7),
+    ],
+)
+def test_by_confidence_follows_the_metrics_from_logits_unless_told(inner, from_logits, group):
+    metric = kt.ByConfidence(inner(), from_logits=from_logits)
+    metric.update_state([0], [[3.0, 1.0]])
+    assert np.flatnonzero(metric.breakdown().support).tolist() == [group]
+
+
+@pytest.mark.any_backend
+def test_by_confidence_finds_scores_invalid_that_a_ranking_accepts():
+    assert np.isnan(measure(kt.ByConfidence(top_1()), [0], [[3.0, -1.0]]))
+
+
+@pytest.mark.any_backend
+def test_each_group_of_a_perplexity_is_a_perplexity():
+    metric = kt.ByClass(kt.Perplexity(), 3, name="p", log_groups=True)
+    logs = numbers(metric([0, 0, 1], [[0.5, 0.5, 0], [0.125, 0.875, 0], [0.5, 0.5, 0]]))
+    assert logs == near({"p": 3, "p_0": 4, "p_1": 2, "p_2": np.nan})
+    assert metric.breakdown().values == near([4, 2, np.nan])
 
 
 def test_group_labels_and_log_keys():
@@ -83,6 +109,7 @@ def test_an_invalid_row_makes_every_value_nan_and_keeps_the_support(bad):
         assert metric.breakdown().support.sum() == 1
 
 
+@pytest.mark.any_backend
 def test_the_wrapped_metric_is_left_alone():
     inner = top_1()
     inner.update_state([0], [ROW])
@@ -90,6 +117,14 @@ def test_the_wrapped_metric_is_left_alone():
     assert measure(metric, [1], [ROW]) == 0
     metric.reset_state()
     assert inner.counts() == (1, 1, 0)
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("method", ["update_state", "result"])
+def test_a_subclass_whose_own_method_would_be_ignored_is_refused(method):
+    subclass = type("Mine", (kt.TopKCategoricalAccuracy,), {method: lambda self, *batch: None})
+    with pytest.raises(ValueError, match=f"Mine has its own `{method}`.*RowMean"):
+        kt.ByClass(subclass(1), 3)
 
 
 def test_state_grows_only_with_the_groups():
@@ -102,6 +137,7 @@ def test_state_grows_only_with_the_groups():
     assert sum(np.prod(variable.shape) for variable in metric.variables) < 5 * classes
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize(
     ("action", "message"),
     [
@@ -114,6 +150,9 @@ def test_state_grows_only_with_the_groups():
         (lambda: kt.ByMargin(top_1(), 0), "bins"),
         (lambda: kt.ByClassCount(top_1(), 0), "max_count"),
         (lambda: kt.ByMargin(kt.ByMargin(top_1())), "not a breakdown"),
+        (lambda: kt.ByClass(kt.CalibrationError(), 3), "CalibrationError, which is no mean"),
+        (lambda: kt.ByConfidence(kt.MeanReciprocalRank(from_sorted_ids=True)), "no scores"),
+        (lambda: kt.ByGroup(top_1(), 3, group_names=["a", "b"]), "each of the 3 groups"),
         (lambda: kt.ByMargin(kt.MeanAgreement), "instance"),
         (lambda: kt.ByMargin(kt.MeanAgreement()).update_state(None, [ROW]), "needs labels"),
     ],

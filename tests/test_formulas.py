@@ -1,99 +1,121 @@
-"""Row scores against brute force, SciPy, scikit-learn and Keras."""
+"""Row scores against brute force and SciPy. Every branch of every formula also runs compiled."""
 
-import itertools
-
-import keras
 import numpy as np
 import pytest
 import reference
-from helpers import close, measure, tensor, tied_counts, to_numpy
+from helpers import BACKEND, close, compiled, near, tensor, tied_counts, to_numpy
 from scipy.special import softmax
 from scipy.stats import hypergeom
-from sklearn.metrics import top_k_accuracy_score
 
-import keras_topk as kt
 from keras_topk import functional as F
 
 TIES = ["average", "optimistic", "pessimistic", "first"]
-DISTRIBUTION_MEASURES = [
-    (F.distribution_overlap, reference.overlap),
-    (F.jensen_shannon_distance, reference.jensen_shannon),
-    (F.agreement_error, reference.agreement_error),
-]
+RANKINGS = {
+    F.top_k_categorical_accuracy: reference.top_k,
+    F.soft_top_k_accuracy: reference.soft_top_k,
+    F.reciprocal_rank: reference.reciprocal_rank,
+}
+DISTRIBUTIONS = {
+    F.distribution_overlap: reference.overlap,
+    F.jensen_shannon_distance: reference.jensen_shannon,
+    F.agreement_error: reference.agreement_error,
+    F.cross_entropy: reference.cross_entropy,
+    F.brier_score: reference.brier,
+}
 
 
-def awkward_scores(rng, rows, classes):
+def awkward_batch(rng, classes=6):
     values = [-np.inf, -1.0, -0.0, 0.0, 1e-42, 2.0, np.inf, np.nan, -np.nan]
     odds = np.array([3, 3, 3, 3, 3, 3, 3, 0.2, 0.2])
-    return rng.choice(values, (rows, classes), p=odds / odds.sum()).astype("float32")
-
-
-def check_both_label_forms(function, answer, votes, scores, **options):
-    expected = reference.each_row(answer, votes, scores, **options)
-    assert to_numpy(function(votes, scores, **options)) == close(expected)
-    ids = votes.argmax(1)
-    expected = reference.each_row(answer, np.eye(votes.shape[1])[ids], scores, **options)
-    assert to_numpy(function(ids, scores, **options)) == close(expected)
-
-
-@pytest.mark.parametrize(
-    ("k", "ties"), [*itertools.product([1, 3, 5], TIES), (2, "average"), (8, "average")]
-)
-@pytest.mark.parametrize(
-    ("function", "answer"),
-    [
-        (F.top_k_categorical_accuracy, reference.top_k),
-        (F.soft_top_k_accuracy, reference.soft_top_k),
-    ],
-)
-def test_accuracies_equal_enumeration_of_tie_breaks(rng, function, answer, k, ties):
-    votes, scores = tied_counts(rng, 150, 6), awkward_scores(rng, 150, 6)
+    votes = tied_counts(rng, 150, classes)
     votes[::3] += 1
-    check_both_label_forms(function, answer, votes, scores, k=k, ties=ties)
+    return votes, rng.choice(values, votes.shape, p=odds / odds.sum()).astype("float32")
 
 
-@pytest.mark.parametrize(("k", "classes"), [(1, 6), (2, 6), (4, 6), (5, 6), (8, 6), (4, 2)])
+def check(function, answer, votes, scores, compile_it=True, **options):
+    """`function` on votes and on class ids, against `answer` for each row."""
+    ids = votes.argmax(1).astype("int32")
+    one_hot = np.eye(votes.shape[1])[ids]
+    expected = [reference.each_row(answer, y, scores, **options) for y in (votes, one_hot)]
+
+    def both_forms(votes, ids, scores):
+        return function(votes, scores, **options), function(ids, scores, **options)
+
+    steps = [both_forms, compiled(both_forms)] if compile_it else [both_forms]
+    for step in steps[-1:] if BACKEND == "jax" else steps:  # where an eager call is compiled too
+        rows = step(tensor(votes), tensor(ids), tensor(scores))
+        assert np.array([to_numpy(x) for x in rows]) == near(np.array(expected))
+
+
+@pytest.mark.parametrize("ties", TIES)
+@pytest.mark.parametrize("function", RANKINGS)
+def test_rankings_equal_enumeration_of_tie_breaks(rng, function, ties):
+    check(function, RANKINGS[function], *awkward_batch(rng), k=3, ties=ties)
+
+
+@pytest.mark.parametrize("k", [1, 5, 8])
+@pytest.mark.parametrize("ties", TIES if BACKEND == "torch" else ["average"])  # free of compiling
+@pytest.mark.parametrize("function", RANKINGS)
+def test_rankings_at_any_k(rng, function, ties, k):
+    check(function, RANKINGS[function], *awkward_batch(rng), compile_it=False, k=k, ties=ties)
+
+
+@pytest.mark.parametrize(("k", "classes"), [(1, 6), (3, 6), (8, 6), (4, 2)])
 def test_label_share_equals_enumeration(rng, k, classes):
-    votes, scores = tied_counts(rng, 150, classes), awkward_scores(rng, 150, classes)
-    check_both_label_forms(F.top_k_label_share, reference.label_share, votes, scores, k=k)
+    batch = awkward_batch(rng, classes)
+    check(F.top_k_label_share, reference.label_share, *batch, compile_it=k in (3, 8), k=k)
 
 
 def test_wide_tie_with_many_leaders_is_hypergeometric():
     votes = np.zeros((1, 50_000), "float32")
     votes[0, :40] = 1
+    hits = hypergeom.sf(0, 50_000, 40, np.arange(501))
     score = F.top_k_categorical_accuracy(votes, np.zeros_like(votes), k=500)
-    assert float(score[0]) == pytest.approx(hypergeom.sf(0, 50_000, 40, 500), rel=1e-6)
+    assert float(score[0]) == pytest.approx(hits[-1], rel=1e-6)
+    score = F.reciprocal_rank(votes, np.zeros_like(votes), k=500)
+    assert float(score[0]) == pytest.approx(np.sum(np.diff(hits) / np.arange(1, 501)), rel=1e-5)
 
 
-@pytest.mark.parametrize("k", [1, 5])
-def test_equals_keras_and_scikit_learn_without_ties(rng, k):
-    ids, scores = rng.integers(0, 20, 300), rng.normal(size=(300, 20)).astype("float32")
-    one_hot = np.eye(20, dtype="float32")[ids]
-    ours = measure(kt.TopKCategoricalAccuracy(k), one_hot, scores)
-    assert ours == close(top_k_accuracy_score(ids, scores, k=k, labels=range(20)))
-    assert ours == close(measure(keras.metrics.TopKCategoricalAccuracy(k), one_hot, scores))
-    assert ours == close(measure(kt.SparseTopKCategoricalAccuracy(k), ids, scores))
+@pytest.mark.parametrize("function", DISTRIBUTIONS)
+def test_scores_of_probabilities(rng, function):
+    check(function, DISTRIBUTIONS[function], tied_counts(rng, 150, 6), tied_counts(rng, 150, 6))
 
 
-def test_optimistic_equals_keras_on_tied_scores(rng):
-    ids, scores = rng.integers(0, 6, 300), tied_counts(rng, 300, 6)
-    ours = measure(kt.TopKCategoricalAccuracy(2, ties="optimistic"), ids, scores)
-    assert ours == close(measure(keras.metrics.SparseTopKCategoricalAccuracy(2), ids, scores))
+@pytest.mark.parametrize("function", DISTRIBUTIONS)
+def test_scores_of_logits(rng, function):
+    def answer(label, logits, from_logits):
+        if function is F.cross_entropy:  # which is not floored here
+            return reference.cross_entropy(label, logits, from_logits)
+        return DISTRIBUTIONS[function](label, softmax(logits))
+
+    votes, logits = tied_counts(rng, 150, 6), rng.normal(size=(150, 6)).astype("float32") * 8 + 500
+    logits[votes[:, 3] == 0, 3] = -np.inf
+    check(function, answer, votes, logits, from_logits=True)
 
 
-@pytest.mark.parametrize(("function", "answer"), DISTRIBUTION_MEASURES)
-def test_distribution_measures_equal_scipy(rng, function, answer):
-    votes, scores = tied_counts(rng, 200, 6), tied_counts(rng, 200, 6)
-    check_both_label_forms(function, answer, votes, scores)
-    logits = rng.normal(size=(200, 6)).astype("float32") * 8 + 500
-    logits[::2, 3] = -np.inf
-    expected = reference.each_row(answer, votes, softmax(logits.astype("float64"), axis=1))
-    assert to_numpy(function(votes, logits, from_logits=True)) == close(expected)
+def test_cross_entropy_floors_probabilities_and_not_logits():
+    assert to_numpy(F.cross_entropy([1], [[1.0, 0.0]])) == near([-np.log(1e-7)])
+    logits = [[0, -1000.0], [0, -np.inf], [-np.inf, 0]]
+    for labels in ([1, 1, 1], [[0, 3]] * 3):
+        rows = F.cross_entropy(labels, logits, from_logits=True)
+        assert to_numpy(rows) == near([1000, np.nan, 0])
 
 
-@pytest.mark.parametrize("classes", [2, 7, 50_257])
+@pytest.mark.parametrize("from_logits", [False, True])
+def test_agreement_and_margin(rng, from_logits):
+    def both(x):
+        return F.agreement(x, from_logits=from_logits), F.margin(x, from_logits=from_logits)
+
+    x = tied_counts(rng, 150, 6)
+    shares = softmax(x.astype("float64"), axis=1) if from_logits else x
+    agreement, margin = compiled(both)(tensor(x))
+    assert to_numpy(agreement) == close(reference.each_row(reference.agreement, shares))
+    assert to_numpy(margin) == close(reference.each_row(reference.margin, shares))
+
+
+@pytest.mark.parametrize("classes", [2, 50_257])
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e20])
-def test_agreement_and_margin_equal_scipy(rng, classes, scale):
+def test_agreement_and_margin_at_any_width_and_scale(rng, classes, scale):
     x = tied_counts(rng, 12, classes) * np.float32(scale)
     x[0], x[1, 1:], x[1, 0] = scale, 0.1 * scale / classes, scale
     assert to_numpy(F.agreement(x)) == close(reference.each_row(reference.agreement, x), 3e-6)
@@ -106,12 +128,6 @@ def test_jensen_shannon_is_accurate_near_zero(rng):
     almost_sure = np.array([[1.0, 1e-8, 1e-8]], "float32")
     expected = reference.each_row(reference.jensen_shannon, [[1, 0, 0]], almost_sure)
     assert to_numpy(F.jensen_shannon_distance([0], almost_sure)) == close(expected)
-
-
-def test_overlap_of_one_hot_rows_is_accuracy(rng):
-    ids, guesses = rng.integers(0, 4, (2, 100))
-    overlap = measure(kt.DistributionOverlap(), np.eye(4)[ids], np.eye(4)[guesses])
-    assert overlap == close(np.mean(ids == guesses))
 
 
 def test_functions_keep_the_shape_of_the_rows_and_give_nan_for_those_left_out():

@@ -7,97 +7,126 @@ import pickle
 import keras
 import numpy as np
 import pytest
-from helpers import CLASSES, METRICS, close, measure, measure_compiled, tied_counts
+from answers import answer
+from helpers import (
+    BACKEND,
+    CLASSES,
+    METRICS,
+    measure,
+    measure_compiled,
+    near,
+    only_on,
+    tensor,
+    tied_counts,
+)
 
 import keras_topk as kt
 
 ROWS = 24
 FORMS = [(n, f) for n in METRICS for f in ("votes", "ids") if (n, f) != ("sparse_top_k", "votes")]
+# Each new shape costs TensorFlow and JAX a program, so there a few metrics test the shared code.
+FEW = [("by_class", "votes"), ("calibration", "ids"), ("row_mean", "ids")]
+every = pytest.mark.parametrize(("name", "form"), FORMS)
+some = pytest.mark.parametrize(("name", "form"), FORMS if BACKEND == "torch" else FEW)
 
 
-# At module scope, one case's tests run in a row and share its compiled steps.
-@pytest.fixture(params=FORMS, ids="-".join, scope="module")
-def case(request):
-    (name, form), rng = request.param, np.random.default_rng(1)
+@pytest.fixture
+def batch(form, rng):
     votes = tied_counts(rng, ROWS, CLASSES)
     labels = votes if form == "votes" else rng.integers(0, CLASSES, ROWS).astype("int32")
-    return METRICS[name], labels, tied_counts(rng, ROWS, CLASSES)
+    return labels, tied_counts(rng, ROWS, CLASSES), rng.random(ROWS, dtype="float32")
 
 
+@pytest.mark.any_backend
 def test_every_public_metric_is_in_the_harness():
     classes = {getattr(kt, name) for name in kt.__all__}
     metrics = {c for c in classes if isinstance(c, type) and issubclass(c, keras.metrics.Metric)}
     assert metrics == {type(make()) for make in METRICS.values()}
 
 
-def test_any_split_into_batches_gives_the_same_result(case):
-    make, labels, scores = case
-    metric = make()
-    for start, stop in [(0, 8), (8, 8), (8, ROWS)]:
-        metric.update_state(labels[start:stop], scores[start:stop])
-    assert float(metric.result()) == close(measure(make(), labels, scores))
+@every
+def test_equals_the_reference(name, batch):
+    assert measure(METRICS[name](), *batch) == near(answer(name, *batch))
 
 
-def test_reordering_classes_changes_nothing(case, rng):
-    make, labels, scores = case
-    order = rng.permutation(CLASSES)
-    moved = labels[:, order] if labels.ndim == 2 else np.argsort(order)[labels].astype("int32")
-    assert measure(make(), moved, scores[:, order]) == close(measure(make(), labels, scores))
+@only_on("tensorflow", "torch")  # on JAX, the test above is compiled too
+@pytest.mark.parametrize("form", ["votes", "ids"])
+@pytest.mark.parametrize("name", [*(n for n in METRICS if "by_" in n), "calibration", "row_mean"])
+def test_what_no_row_function_covers_equals_the_reference_when_compiled(name, batch):
+    assert measure_compiled(METRICS[name](), *batch) == near(answer(name, *batch))
 
 
-def test_a_weight_equals_repeating_the_row(case, rng):
-    make, labels, scores = case
-    weights = rng.multinomial(ROWS, np.ones(ROWS) / ROWS)
-    repeated = np.repeat(labels, weights, 0), np.repeat(scores, weights, 0)
-    weighted = measure(make(), labels, scores, weights.astype("float32"))
-    assert weighted == close(measure(make(), *repeated))
+@every
+def test_a_row_of_weight_0_may_hold_anything(name, batch):
+    expected = answer(name, *(x[2:] for x in batch))
+    labels, scores, weights = batch
+    labels[0], scores[1], weights[:2] = -1, np.nan, 0
+    assert measure(METRICS[name](), *batch) == near(expected)
 
 
-def test_an_invalid_row_gives_nan_until_reset(case):
-    make, labels, scores = case
-    metric, broken = make(), labels.copy()
+@every
+def test_an_invalid_row_gives_nan_until_reset(name, batch):
+    metric, broken = METRICS[name](), batch[0].copy()
     broken[3] = -1
-    metric.update_state(broken, scores)
-    assert np.isnan(measure(metric, labels, scores))
+    metric.update_state(broken, *batch[1:])
+    assert np.isnan(measure(metric, *batch))
     metric.reset_state()
-    assert float(metric.result()) == close(float(make().result()))
-    assert measure(metric, labels, scores) == measure(make(), labels, scores)
+    assert measure(metric, *batch) == near(answer(name, *batch))
 
 
-def test_config_round_trip(case):
-    make, labels, scores = case
-    metric = make(ignore_class=np.array([4, 1]), name="mine", dtype="float16")
+@every
+def test_merged_pickled_and_copied_shards_equal_one_pass(name, batch):
+    labels, scores, weights = batch
+    shards = [METRICS[name](name=f"shard_{i}") for i in range(3)]
+    for shard, rows in zip(shards, [range(8), range(0), range(8, ROWS)], strict=True):
+        shard.update_state(labels, scores, weights * np.isin(range(ROWS), rows))
+    merged = copy.deepcopy(shards[0])
+    merged.merge_state(pickle.loads(pickle.dumps(shard)) for shard in shards[1:])
+    assert float(merged.result()) == near(answer(name, *batch))
+    assert float(shards[0].result()) == near(answer(name, *(x[:8] for x in batch)))
+
+
+@pytest.mark.floor
+@some
+def test_any_split_into_batches_gives_the_same_result(name, batch):
+    metric = METRICS[name]()
+    for rows in [slice(0, 12), slice(12, 12), slice(12, ROWS)]:
+        metric.update_state(*(x[rows] for x in batch))
+    assert float(metric.result()) == near(answer(name, *batch))
+
+
+@pytest.mark.floor
+@some
+def test_masked_rows_are_skipped(name, batch):
+    expected = answer(name, *(x[5:] for x in batch))
+    labels, scores, weights = batch
+    scores[:5] = 0
+    masked = keras.layers.Masking()(tensor(scores))
+    assert measure(METRICS[name](), labels, masked, weights) == near(expected)
+
+
+@pytest.mark.any_backend
+@every
+def test_config_round_trip(name, batch):
+    metric = METRICS[name](ignore_class=np.array([4, 1]), name="mine", dtype="float16")
     stored = json.loads(json.dumps(keras.saving.serialize_keras_object(metric)))
     loaded = keras.metrics.get(stored)
     assert type(loaded) is type(metric)
     assert loaded.get_config() == metric.get_config()
-    assert measure(loaded, labels, scores) == measure(metric, labels, scores)
+    labels = batch[0] if batch[0].ndim == 2 else np.eye(CLASSES)[batch[0]]
+    kept = (labels == labels.max(1, keepdims=True))[:, [0, 2, 3, 5]].any(1)
+    expected = answer(name, *(x[kept] for x in batch))
+    assert measure(loaded, *batch) == pytest.approx(expected, rel=1e-3)
 
 
-def test_eager_equals_compiled(case, rng):
-    make, labels, scores = case
-    weights = rng.random(ROWS).astype("float32")
-    expected = measure(make(), labels, scores, weights)
-    assert measure_compiled(make(), labels, scores, weights) == close(expected)
-
-
-def test_classes_may_be_on_any_axis(case):
-    make, labels, scores = case
-
+@some
+def test_classes_may_be_on_any_axis(name, batch):
     def as_images(x):
         return x.reshape(2, 3, 4) if x.ndim == 1 else np.moveaxis(x.reshape(2, 3, 4, -1), -1, 1)
 
-    result = measure(make(axis=1), as_images(labels), as_images(scores))
-    assert result == close(measure(make(), labels, scores))
-
-
-def test_merged_pickled_and_copied_shards_equal_one_pass(case):
-    make, labels, scores = case
-    shards = [make(name=f"shard_{i}") for i in range(3)]
-    for shard, rows in zip(shards, [slice(0, 8), slice(8, 8), slice(8, ROWS)], strict=True):
-        shard.update_state(labels[rows], scores[rows])
-    before = float(shards[0].result())
-    merged = copy.deepcopy(shards[0])
-    merged.merge_state(pickle.loads(pickle.dumps(shard)) for shard in shards[1:])
-    assert float(merged.result()) == close(measure(make(), labels, scores))
-    assert float(shards[0].result()) == before
+    metric, images = METRICS[name](axis=1), [as_images(x) for x in batch]
+    if name == "by_group":  # whose own function reads the last axis
+        metric.update_state(*images, groups=as_images(np.minimum((batch[1] > 2).sum(1), 2)))
+    else:
+        metric.update_state(*images)
+    assert float(metric.result()) == near(answer(name, *batch))

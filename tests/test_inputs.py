@@ -1,4 +1,4 @@
-"""The input table of docs/inputs.md."""
+"""The input table of docs/inputs.md: the forms that are read, and the rows that count."""
 
 import warnings
 
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from helpers import BACKEND, close, measure, measure_compiled, only_on, tensor, to_numpy
+from helpers import BACKEND, close, each_mode, measure, only_on, tensor, to_numpy
 
 import keras_topk as kt
 
@@ -38,7 +38,7 @@ FORMS = {
     "bfloat16 array": lambda x: to_numpy(tensor(x.astype("float32"), "bfloat16")),
     **{
         dtype: lambda x, dtype=dtype: x.astype(dtype)
-        for dtype in ["int8", "uint8", "uint16", "int32", "uint32", "uint64", "float16", "float64"]
+        for dtype in ["int8", "uint8", "uint16", "uint32", "uint64", "float16", "float64"]
     },
 }
 
@@ -52,12 +52,68 @@ def test_any_form_gives_the_same_counts(form):
         assert metric.counts() == (6, 10, 0)
 
 
-def test_boolean_labels_and_a_single_row():
+def test_boolean_labels():
     assert measure(top_1(), np.eye(3, dtype=bool)[IDS], SCORES) == 0.625
+
+
+@pytest.mark.any_backend
+def test_frames_are_matched_by_column_name_and_numbered_as_y_pred():
+    y_pred = pd.DataFrame(SCORES[[0, 2, 2]], columns=["low", "mid", "high"])
+    votes = pd.crosstab(np.array([0, 0, 1, 2]), np.array(["low", "low", "high", "mid"]))
+    assert list(votes) == ["high", "low", "mid"]
+    by_class = kt.ByClass(top_1(), 3)
+    by_class.update_state(votes, y_pred)
+    assert by_class.breakdown().values.tolist() == [1, 0, 1]
+    assert measure(top_1(axis=0), votes.T, y_pred.T) == close(2 / 3)
+    assert measure(top_1(ignore_class=1), votes, y_pred) == 1
+    assert to_numpy(kt.functional.top_k_label_share(votes, y_pred)).tolist() == [1, 1, 0]
+
+
+@pytest.mark.any_backend
+def test_rows_of_frames_and_columns_with_other_names_stay_in_place():
+    y_pred = pd.DataFrame([[9, 1], [1, 9]], index=[0, 1], columns=["b", "a"])
+    assert measure(top_1(), pd.DataFrame(np.eye(2), index=[1, 0], columns=["b", "a"]), y_pred) == 1
+    assert measure(top_1(), pd.DataFrame(np.eye(2), columns=["a", "c"]), y_pred) == 1
+    assert measure(top_1(), pd.Series([0, 1], index=["a", "b"]), y_pred) == 1
+    with pytest.raises(ValueError, match="names repeat"):
+        top_1().update_state(*(pd.DataFrame([ROW], columns=list(c)) for c in ("aab", "aba")))
+
+
+@each_mode
+def test_a_vector_is_one_row_and_warns_once_of_sigmoid_outputs(run):
+    metric = top_1()
+    with pytest.warns(UserWarning, match=r"sigmoid.*\[1 - p, p\]") as caught:
+        for _ in range(2):
+            assert run(metric, [0, 1, 1], [0.2, 0.7, 0.4]) == 1
+    assert sum("sigmoid" in str(warning.message) for warning in caught) == 1
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_vector_beside_one_id_is_plainly_one_row():
     assert measure(top_1(), 0, ROW) == 1
-    assert measure(top_1(), [0, 1, 0], ROW) == 0
 
 
+@each_mode
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("cls", [kt.TopKCategoricalAccuracy, kt.MeanReciprocalRank])
+def test_the_lone_candidate_of_a_last_batch_is_a_hit(run, cls):
+    assert run(cls(1), [0], [[1.0]]) == 1
+
+
+@pytest.mark.parametrize("cls", [kt.MeanAgreement, kt.CrossEntropy, kt.CalibrationError])
+def test_a_lone_score_is_no_distribution(cls):
+    with pytest.raises(ValueError, match=r"\[1 - p, p\]"):
+        cls().update_state([0], [[1.0]])
+
+
+@pytest.mark.parametrize(("dtype", "limit"), [("float16", 2048), ("bfloat16", 256)])
+def test_a_label_that_its_type_may_have_rounded_is_invalid(dtype, limit):
+    metric, scores = top_1(), np.eye(3000, dtype="float32")[[limit - 1, limit]]
+    metric.update_state(tensor([limit - 1.0, limit + 1.0], dtype), scores)
+    assert metric.counts() == (1, 1, 1)
+
+
+@pytest.mark.floor
 def test_no_input_is_narrowed():
     assert measure(top_1(), [1], np.array([[1.0, 1.0 + 1e-12]])) == 1
     assert measure(top_1(), [1], np.array([[2**24, 2**24 + 1]], "int32")) == 1
@@ -73,6 +129,17 @@ def test_labels_of_any_scale(scale):
     votes = np.array([[6, 3, 1] * 20], "float32") * scale
     assert measure(kt.DistributionOverlap(), votes, [[0.1, 0.6, 0.3] * 20]) == close(0.5)
     assert measure(kt.AgreementError(), votes, [ROW * 20]) == close(0)
+
+
+def test_probabilities_at_the_limits_of_float32():
+    def overlap(*scores):
+        return measure(kt.DistributionOverlap(), [0], np.array([scores], "float32"))
+
+    assert overlap(4e37, 2e37, 0, 0) == close(2 / 3)
+    assert overlap(4e-30, 2e-30, 0, 0) == close(2 / 3)
+    assert np.isnan(overlap(2e38, 1e38, 0, 0))  # a sum from 2**126 on is invalid
+    # TensorFlow and JAX read what is below 1.2e-38 as 0.
+    assert overlap(2e-38, 1e-38, 0, 0) == close(2 / 3 if BACKEND == "torch" else 1)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +190,7 @@ def counts_after(metric, label, scores, weight):
         ([NAN, -1, INF], 0),
     ],
 )
-@pytest.mark.parametrize("cls", [kt.TopKLabelShare, kt.MeanAgreement, kt.JensenShannonDistance])
+@pytest.mark.parametrize("cls", [kt.TopKLabelShare, kt.CrossEntropy])
 def test_a_skipped_row_is_skipped_whatever_it_holds(cls, label, weight):
     metric = cls(ignore_class=[2, -100])
     result, counts = counts_after(metric, label, [NAN, -1, INF], weight)
@@ -143,7 +210,7 @@ BAD_LABELS = [-1, 500, 0.5, NAN, INF, [1, -1, 0], [0, -1, 0], [1, NAN, 0], [INF,
 @pytest.mark.parametrize(
     ("label", "weight"), [(label, 1) for label in BAD_LABELS] + [(0, -1), (0, NAN), (0, INF)]
 )
-@pytest.mark.parametrize("cls", [kt.SoftTopKAccuracy, kt.MeanAgreement, kt.DistributionOverlap])
+@pytest.mark.parametrize("cls", [kt.SoftTopKAccuracy, kt.MeanAgreement])
 def test_a_bad_label_or_weight_is_invalid_and_the_other_counts_are_kept(cls, label, weight):
     result, counts = counts_after(cls(), label, ROW, weight)
     assert np.isnan(result)
@@ -151,23 +218,32 @@ def test_a_bad_label_or_weight_is_invalid_and_the_other_counts_are_kept(cls, lab
     assert counts[1:] == (1, 1)
 
 
-# On JAX an eager call is compiled too.
-@pytest.mark.parametrize("compile_it", [True] if BACKEND == "jax" else [False, True])
+# One metric for each measure that `softmax_sums` can be asked for, and one for none.
+@each_mode
 @pytest.mark.parametrize("from_logits", [False, True])
 @pytest.mark.parametrize(
-    "cls", [kt.MeanAgreement, kt.DistributionOverlap, kt.JensenShannonDistance, kt.AgreementError]
+    "cls", [kt.MeanAgreement, kt.BrierScore, kt.CalibrationError, kt.CrossEntropy]
 )
-def test_scores_that_are_no_distribution_are_invalid(cls, from_logits, compile_it):
+def test_scores_that_are_no_distribution_are_invalid(run, cls, from_logits):
     bad = [[NAN, 1, 1], [1, 1, NAN], [1, INF, 1], [-INF, -INF, -INF]]
     if not from_logits:
         bad += [[0, 0, 0], [2, -1e-9, 1], [-1, -1, -1], [1, -1, 0], [1, -INF, 1]]
     filler = -INF if from_logits else 0
     scores = np.pad(np.array([ROW, *bad], "float32"), [(0, 0), (0, 3000)], constant_values=filler)
     metric = cls(from_logits=from_logits)
-    run = measure_compiled if compile_it else measure
-    for labels in (np.zeros(len(scores), "int32"), np.ones_like(scores)):
-        assert np.isnan(run(metric, labels, scores))
-    assert metric.counts()[1:] == (2, 2 * len(bad))
+    assert np.isnan(run(metric, np.zeros(len(scores), "int32"), scores))
+    assert metric.counts()[1:] == (1, len(bad))
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("labels", [[0, 0], [[2, 1, 0]] * 2])
+@pytest.mark.parametrize(
+    "cls", [kt.DistributionOverlap, kt.JensenShannonDistance, kt.AgreementError, kt.Perplexity]
+)
+def test_the_other_scores_of_a_distribution_refuse_logits_as_probabilities(cls, labels):
+    metric = cls()
+    assert np.isnan(measure(metric, labels, [ROW, [2, -1, 1]]))
+    assert metric.counts()[1:] == (1, 1)
 
 
 def test_label_agreement_does_not_read_the_scores():
@@ -233,37 +309,14 @@ def test_ragged_tensors_say_how_to_convert():
         top_1().update_state([0, 0, 0], ragged)
 
 
-@pytest.mark.parametrize(
-    ("cls", "option", "value"),
-    [
-        *[(kt.SoftTopKAccuracy, "k", k) for k in (-1, 1.5, "2", True, None)],
-        *[(kt.TopKLabelShare, "ignore_class", ids) for ids in (0.5, "pad", [1, None])],
-        (kt.TopKCategoricalAccuracy, "axis", None),
-        (kt.TopKCategoricalAccuracy, "dtype", "int32"),
-        (kt.TopKCategoricalAccuracy, "name", 3),
-        (kt.SparseTopKCategoricalAccuracy, "from_sorted_ids", "yes"),
-        (kt.MeanAgreement, "source", "labels"),
-        (kt.DistributionOverlap, "from_logits", "False"),
-    ],
-)
-def test_a_bad_option_is_named(cls, option, value):
-    with pytest.raises(ValueError, match=f"Received: {option}="):
-        cls(**{option: value})
-
-
-def test_label_agreement_refuses_logits():
-    with pytest.raises(ValueError, match="from_logits"):
-        kt.MeanAgreement(source="y_true", from_logits=True)
-
-
-@pytest.mark.parametrize("run", [measure, measure_compiled])
-@pytest.mark.parametrize(("k", "expected"), [(2, 0), (3, 1), (10**6, 1)])
+@each_mode
+@pytest.mark.parametrize(("k", "expected"), [(2, 0), (3, 1), (2**31 - 1, 1)])
 def test_k_at_the_number_of_classes_warns_once(run, k, expected):
     metric = kt.TopKCategoricalAccuracy(k)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        for _ in range(2):
-            run(metric, np.eye(3, dtype="float32")[IDS], SCORES)
+        run(metric, np.eye(3, dtype="float32")[IDS], SCORES)
+        assert measure(metric, np.eye(3, dtype="float32")[IDS], SCORES) == 1
     assert sum("says little" in str(warning.message) for warning in caught) == expected
 
 

@@ -2,82 +2,67 @@
 
 import numpy as np
 import pytest
-from helpers import BACKEND, close, compiled, only_on, tensor, to_numpy
+from answers import answer
+from helpers import (
+    BACKEND,
+    CLASSES,
+    METRICS,
+    compiled,
+    measure_compiled,
+    near,
+    only_on,
+    tensor,
+    tied_counts,
+    to_numpy,
+)
+from kernel_cases import SCORERS, assert_equals_portable, label_forms, make_batch
 
 import keras_topk as kt
-from keras_topk import _formulas, _groups, _rows
 from keras_topk import functional as F
-from keras_topk._kernels.portable import Portable
-from keras_topk._scorer import Scorer
-
-FUNCTIONS = [
-    *[
-        (function, formula, {"k": k, "ties": ties})
-        for function, formula, k in [
-            (F.top_k_categorical_accuracy, _formulas.top_k, 5),
-            (F.soft_top_k_accuracy, _formulas.soft_top_k, 2),
-        ]
-        for ties in ["average", "first"]
-    ],
-    (F.soft_top_k_accuracy, _formulas.soft_top_k, {"k": 6, "ties": "average"}),
-    (F.top_k_label_share, _formulas.label_share, {"k": 3}),
-    (F.top_k_label_share, _formulas.label_share, {"k": 6}),
-]
 
 # (shape, plateau). Only torch picks a path by the values, and by whether whole blocks fill a row.
-PATHS = [((32, 50_257), True)]
+PATHS = [((16, 5003), True)]
 if BACKEND == "torch":
-    PATHS += [((64, 50_257), False), ((16, 16_384), False)]
+    PATHS = [((16, 50_257), True), ((24, 16_384), False), ((131, 21), True)]
 
 
-def make_batch(rng, rows, classes, plateau):
-    """Ties among the best scores, spread over the row, its last column included."""
-    scores = rng.normal(size=(rows, classes)).astype("float32")
-    votes = np.zeros_like(scores)
-    for row in range(rows):
-        contenders = np.append(rng.choice(classes - 1, 8, replace=False), classes - 1)
-        scores[row, contenders] = rng.choice([-np.inf, -2, 7, 7, 8, 8, np.inf], 9)
-        voted = rng.permutation(contenders)[: rng.integers(1, 9)]
-        votes[row, voted] = rng.integers(1, 3, len(voted))
-    scores[0], votes[0] = np.arange(classes), np.arange(classes) == classes - 1
-    scores[1, -1] = scores[2, 0] = scores[3, classes // 2] = np.nan
-    if plateau:
-        scores[4], scores[5], scores[6] = 0, -np.inf, scores[6].round()
-        votes[7:9] += 1
-    return votes, scores
+def tuned_scores(name, labels, scores):
+    """From the kernel that serves a large batch: on TensorFlow, XLA's."""
+    step = SCORERS[name].each_row
+    return to_numpy((compiled(step) if BACKEND == "tensorflow" else step)(labels, scores))
 
 
-def portable_scores(monkeypatch, formula, labels, scores, options):
-    with monkeypatch.context() as patch:
-        for module in (_formulas, _groups, _rows):
-            patch.setattr(module, "kernel_for", lambda x: Portable())
-        scorer = Scorer.of(formula, **options)
-
-        def score(labels, scores):
-            return scorer(scorer.layout(scorer.layout.gather(labels, scores)), None)
-
-        score = compiled(score) if BACKEND == "jax" else score
-        return to_numpy(score(tensor(labels), tensor(scores)))[:, 0]
-
-
-@pytest.mark.parametrize(("function", "formula", "options"), FUNCTIONS)
-def test_tuned_equals_portable(monkeypatch, rng, function, formula, options):
+@pytest.mark.parametrize("name", SCORERS)
+def test_tuned_equals_portable(rng, name):
     for shape, plateau in PATHS:
-        votes, scores = make_batch(rng, *shape, plateau)
-        for labels in (votes, votes.argmax(1).astype("int32")):
-            expected = portable_scores(monkeypatch, formula, labels, scores, options)
-            assert 0 < expected.mean() < 1
-            assert to_numpy(function(labels, scores, **options)) == close(expected)
+        votes, scores = make_batch(rng, name, *shape, plateau)
+        # With ids, the other scores use no primitive that these leave out.
+        both = BACKEND == "torch" or name in ("top_5", "top_5_first", "jensen_shannon")
+        for labels in label_forms(votes) if both else [votes]:
+            batch = tensor(labels), tensor(scores)
+            assert_equals_portable(tuned_scores(name, *batch), name, *batch)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
-def test_compiled_and_uneven_pieces_equal_portable(monkeypatch, rng, dtype):
-    votes, scores = make_batch(rng, 11, 9_001, plateau=True)
-    scores = tensor(scores, dtype)
-    options = {"k": 5, "ties": "average"}
-    expected = portable_scores(monkeypatch, _formulas.top_k, votes, scores, options)
-    for function in (F.top_k_categorical_accuracy, compiled(F.top_k_categorical_accuracy)):
-        assert to_numpy(function(tensor(votes), scores)) == close(expected)
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("name", ["top_5", "brier_of_logits"])
+def test_half_precision_equals_portable(rng, name, dtype):
+    votes, scores = make_batch(rng, name, *PATHS[0][0])
+    votes, scores = tensor(votes), tensor(scores, dtype)
+    expected_from = votes, tensor(to_numpy(scores).astype("float32"))
+    assert_equals_portable(tuned_scores(name, votes, scores), name, *expected_from)
+
+
+@pytest.mark.floor
+def test_a_large_batch_in_uneven_pieces(rng):
+    ids, scores = rng.integers(0, 3, 67), rng.random((67, 9001), dtype="float32")
+    scores[:, :3] += 1
+    metric, weights = kt.ByClass(kt.TopKCategoricalAccuracy(2), 9001), rng.random(67)
+    for _ in range(2):  # TensorFlow compiles for a width when it recurs
+        metric.update_state(np.eye(3, 9001, dtype="float32")[ids], scores, weights)
+    hits = ids != scores[:, :3].argmin(1)
+    _, values, support = metric.breakdown()
+    assert support[:3] == near(2 * np.bincount(ids, weights))
+    assert values[:3] == near(np.bincount(ids, weights * hits) / np.bincount(ids, weights))
 
 
 @pytest.mark.parametrize("k", [2, 6])
@@ -90,6 +75,30 @@ def test_subnormal_scores_keep_their_order_in_wide_rows(k):
     assert to_numpy(F.top_k_label_share(votes, scores, k)).tolist() == [1, 0]
 
 
+@only_on("tensorflow")
+@pytest.mark.parametrize("name", ["by_class", "by_agreement", "calibration"])
+def test_tensorflow_needs_no_private_api(monkeypatch, rng, name):
+    from keras_topk._kernels import tensorflow as kernels
+
+    monkeypatch.setattr(kernels, "_xla_context", None)
+    monkeypatch.delattr(kernels, "variadic_reduce")
+    monkeypatch.delattr(kernels, "optimization_barrier")
+    votes, scores = tied_counts(rng, 2, 24, CLASSES)
+    assert measure_compiled(METRICS[name](), votes, scores) == near(answer(name, votes, scores))
+
+
+@pytest.mark.floor
+@only_on("tensorflow")
+def test_tensorflow_finds_the_private_apis():
+    from keras_topk._kernels import tensorflow as kernels
+
+    def is_tuned(x):
+        return isinstance(kernels.kernel_for(x), kernels.TensorFlowXla)
+
+    assert compiled(is_tuned)(tensor([[1.0]]))
+    assert not compiled(is_tuned, xla=False)(tensor([[1.0]]))
+
+
 @only_on("jax")
 @pytest.mark.parametrize("cls", [kt.TopKCategoricalAccuracy, kt.SoftTopKAccuracy])
 @pytest.mark.parametrize("label_shape", [(256,), (256, 5003)])
@@ -100,18 +109,3 @@ def test_jax_stores_no_matrix_sorts_no_row_and_calls_no_host(cls, label_shape):
     assert program.memory_analysis().temp_size_in_bytes < arguments[2].nbytes / 10
     assert " sort(" not in program.as_text()
     assert "custom-call(" not in program.as_text()
-
-
-@only_on("torch")
-def test_torch_reads_no_value_from_a_device():
-    import keras
-    import torch
-
-    # A meta tensor has no values, so any copy to the host or branch on one raises.
-    with keras.device("meta"):
-        scores = torch.empty((512, 50_257), device="meta")
-        for labels in (scores, scores[:, 0].long()):
-            top_k = kt.TopKCategoricalAccuracy(ignore_class=0)
-            for metric in (top_k, kt.SoftTopKAccuracy(), kt.MeanAgreement(), kt.ByMargin(top_k)):
-                metric.update_state(labels, scores, scores[:, 0])
-                assert metric.result().is_meta

@@ -8,13 +8,16 @@ import zipfile
 import pytest
 from helpers import BACKEND, ROOT, run_python
 
+import keras_topk
+
 NEW_MODULES = """
 import json, sys
 import keras
 
 before = set(sys.modules)
-import keras_topk
+import keras_topk as kt
 
+kt.ByClass(kt.TopKCategoricalAccuracy(), 10)
 new = {name.partition(".")[0] for name in set(sys.modules) - before}
 print(json.dumps(sorted(new - before - sys.stdlib_module_names)))
 """
@@ -32,7 +35,7 @@ import keras_topk
 """
 
 
-def test_importing_loads_no_library_that_keras_does_not():
+def test_importing_and_building_a_breakdown_load_no_library_that_keras_does_not():
     assert json.loads(run_python("-c", NEW_MODULES)) == ["keras_topk"]
 
 
@@ -49,6 +52,7 @@ def test_the_quickstart_runs_from_a_wheel(tmp_path):
     (wheel,) = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(site := tmp_path / "site")
     assert (site / "keras_topk" / "py.typed").exists()
+    assert f"-{keras_topk.__version__}-" in wheel.name
 
     printed = run_python(ROOT / "examples" / "quickstart.py", cwd=tmp_path, PYTHONPATH=str(site))
     for key in ("top_1_accuracy", "soft_top_2_accuracy", "mean_agreement"):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import close
-from test_breakdowns import exact_margin_bins
+from reference import exact_margin_bins
 
 import keras_topk as kt
 
@@ -56,6 +56,20 @@ def test_metrics_and_breakdowns(data, data_folder, name):
         else:
             result = evaluated(metric, *data[name]).result()
             assert float(result) == close(line["expect"], 1e-5), line
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("cifar10h", (0.513528, 1.671176, 0.172347, 0.064803, 0.958047)),
+        ("cremad", (3.186124, 24.19447, 0.695547, 0.150878, 0.740884)),
+    ],
+)
+def test_proper_scores_calibration_and_reciprocal_rank(data, name, expected):
+    classes = kt.CrossEntropy, kt.Perplexity, kt.BrierScore, kt.CalibrationError
+    for cls, value in zip((*classes, kt.MeanReciprocalRank), expected, strict=True):
+        tolerance = 1e-5 * (value if cls is kt.Perplexity else 1)
+        assert float(evaluated(cls(), *data[name]).result()) == close(value, tolerance), cls
 
 
 def test_no_margin_lands_in_the_wrong_bin(data):

@@ -5,7 +5,7 @@ import pickle
 
 import keras
 import pytest
-from helpers import METRICS, ROOT, close, measure, run_python
+from helpers import METRICS, ROOT, measure, near, run_python
 
 RELEASES = sorted(path.parent for path in (ROOT / "tests" / "stored").glob("*/expected.json"))
 each_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
@@ -13,12 +13,13 @@ each_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: fo
 EVALUATE = """
 import json, sys
 import keras, numpy as np
-import keras_topk
+import keras_topk, own_functions
 
-record = json.load(open(sys.argv[1] + "/expected.json"))
-model = keras.saving.load_model(sys.argv[1] + "/model.keras")
-batch = np.array(record["scores"]), np.array(record["ids"])
-print(json.dumps(model.evaluate(*batch, return_dict=True, verbose=0)))
+for folder in sys.argv[1:]:
+    record = json.load(open(folder + "/expected.json"))
+    model = keras.saving.load_model(folder + "/model.keras")
+    batch = np.array(record["scores"]), np.array(record["ids"])
+    print(json.dumps(model.evaluate(*batch, return_dict=True, verbose=0)))
 """
 
 
@@ -26,24 +27,41 @@ def read_record(folder):
     return json.loads((folder / "expected.json").read_text())
 
 
+def read_pickle(folder):
+    return pickle.loads((folder / "metrics.pickle").read_bytes())
+
+
+@pytest.mark.any_backend
 def test_every_metric_has_been_stored():
     assert {name for folder in RELEASES for name in read_record(folder)["metrics"]} == set(METRICS)
 
 
+@pytest.mark.any_backend
+def test_models_give_their_logs_in_a_fresh_process():
+    lines = run_python("-c", EVALUATE, *RELEASES, cwd=ROOT / "tests").splitlines()
+    for folder, line in zip(RELEASES, lines[-len(RELEASES) :], strict=True):
+        logs = json.loads(line)
+        del logs["loss"]
+        assert logs == near(read_record(folder)["logs"])
+
+
+@pytest.mark.floor
 @each_release
-def test_a_model_loads_in_a_fresh_process(folder):
-    logs = json.loads(run_python("-c", EVALUATE, folder).splitlines()[-1])
-    del logs["loss"]
-    assert logs == close(read_record(folder)["logs"])
+def test_models_and_pickles_open(folder):
+    record, pickled = read_record(folder), read_pickle(folder)
+    in_model = keras.saving.load_model(folder / "model.keras").get_compile_config()["metrics"]
+    for (name, stored), config in zip(record["metrics"].items(), in_model, strict=True):
+        expected = METRICS[name](ignore_class=5).get_config()
+        assert keras.metrics.get(config).get_config() == pickled[name].get_config() == expected
+        assert float(pickled[name].result()) == near(stored["result"])
 
 
+@pytest.mark.any_backend
 @each_release
 def test_configs_load_and_pickles_resume(folder):
-    record, pickled = read_record(folder), pickle.loads((folder / "metrics.pickle").read_bytes())
+    record, pickled = read_record(folder), read_pickle(folder)
     for name, stored in record["metrics"].items():
         resumed, fresh = pickled[name], keras.metrics.get(stored["config"])
-        assert float(resumed.result()) == close(stored["result"])
-        assert resumed.get_config() == fresh.get_config()
-        assert measure(fresh, stored["labels"], record["scores"]) == close(stored["result"])
+        assert measure(fresh, stored["labels"], record["scores"]) == near(stored["result"])
         more = record["ids"], record["scores"]
-        assert measure(resumed, *more) == close(measure(fresh, *more))
+        assert measure(resumed, *more) == near(measure(fresh, *more))

@@ -23,11 +23,26 @@ def make_data():
 
 
 def make_metrics():
-    """Each core metric once, since TensorFlow traces them anew for every replica."""
+    """Few, since each is traced anew for every replica."""
     return [
-        kt.TopKCategoricalAccuracy(2),
         kt.ByClass(kt.SoftTopKAccuracy(), CLASSES),
-        kt.ByMargin(kt.MeanAgreement(), 2, log_groups=True),
+        kt.ByMargin(kt.TopKCategoricalAccuracy(2), 2, log_groups=True),
+    ]
+
+
+def half(y_true, y_pred):
+    return keras.ops.cast(y_pred[:, 1] > 0.5, "int32")
+
+
+def make_more_metrics():
+    """With those above, every kind of sum, of result and of user's function."""
+    return [
+        *make_metrics(),
+        kt.MeanReciprocalRank(),
+        kt.CalibrationError(),
+        kt.ByConfidence(kt.BrierScore()),
+        kt.ByGroup(kt.Perplexity(), 2, fn=half),
+        kt.RowMean(kt.functional.cross_entropy),
     ]
 
 
@@ -35,7 +50,7 @@ def make_model():
     """Returns its input, and does not learn."""
     inputs = keras.Input((CLASSES,))
     model = keras.Model(inputs, keras.layers.PReLU()(inputs))
-    model.compile(keras.optimizers.SGD(0.0), "mse", weighted_metrics=make_metrics())
+    model.compile(keras.optimizers.SGD(0.0), "mse", weighted_metrics=make_more_metrics())
     return model
 
 

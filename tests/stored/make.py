@@ -5,14 +5,15 @@ Run it from `tests`, as `python -m stored.make`.
 
 import json
 import pickle
-from importlib.metadata import version
 from pathlib import Path
 
 import keras
 import numpy as np
 from helpers import CLASSES, METRICS, tied_counts
 
-folder = Path(__file__).with_name(version("keras-topk"))
+import keras_topk
+
+folder = Path(__file__).with_name(keras_topk.__version__)
 folder.mkdir()  # an earlier release's files are never rewritten
 
 rng = np.random.default_rng(0)

@@ -1,0 +1,105 @@
+"""A metric inside someone's own TensorFlow program."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+from answers import answer
+from helpers import BACKEND, CLASSES, METRICS, measure, near, tied_counts
+
+import keras_topk as kt
+from keras_topk import _formulas
+
+if BACKEND != "tensorflow":
+    pytest.skip("for tensorflow", allow_module_level=True)
+
+import tensorflow as tf
+
+ANY_MATRIX = tf.TensorSpec((None, None))
+
+
+@pytest.fixture
+def batch(rng):
+    return tied_counts(rng, 24, CLASSES), tied_counts(rng, 24, CLASSES)
+
+
+def of_unknown_sizes(metric, xla, labels=ANY_MATRIX):
+    return tf.function(metric.__call__, input_signature=[labels, ANY_MATRIX], jit_compile=xla)
+
+
+# An eager call runs every other metric in a graph of unknown sizes too.
+@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("name", ["by_class", "by_agreement", "reciprocal_rank", "row_mean"])
+def test_sizes_unknown_while_tracing(batch, name, xla):
+    votes, scores = batch
+    step = of_unknown_sizes(metric := METRICS[name](), xla)
+    assert float(step(votes, scores)) == near(answer(name, votes, scores))
+    for labels in (votes[:1], votes[:, :1], votes.T):
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            step(labels, scores)
+    assert float(metric.result()) == near(answer(name, votes, scores))
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_one_column_of_unknown_width_is_a_hit_only_as_a_lone_candidate(xla):
+    step = of_unknown_sizes(kt.TopKCategoricalAccuracy(1), xla, tf.TensorSpec((None,), "int32"))
+    assert float(step([0], [[1.0]])) == 1
+    assert np.isnan(float(step([0, 0], [[0.5], [0.5]])))
+
+
+def test_a_score_of_the_wrong_length_fails_at_run_time(batch):
+    metric = kt.RowMean(lambda y_true, y_pred: y_pred[:1, 0])
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        of_unknown_sizes(metric, False)(*batch)
+    assert metric.counts() == (0, 0, 0)
+
+
+@pytest.mark.floor
+def test_no_gradient_flows_through_a_row_score(batch):
+    votes, scores = map(tf.Variable, batch)
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(scores) + tf.reduce_sum(kt.functional.brier_score(votes, scores))
+    assert np.all(tape.gradient(loss, scores) == 1)
+
+
+@pytest.fixture
+def checked_numerics():
+    # A graph traced earlier would go unchecked, and one traced now would stay checked.
+    tf.config.run_functions_eagerly(True)
+    tf.debugging.enable_check_numerics()
+    yield
+    tf.debugging.disable_check_numerics()
+    tf.config.run_functions_eagerly(False)
+
+
+@pytest.mark.usefixtures("checked_numerics")
+@pytest.mark.parametrize("name", METRICS)
+def test_valid_data_does_not_trip_check_numerics(batch, name):
+    # One class leads every row, so most groups are empty.
+    votes, scores = batch
+    votes[:, 0], weights = 9, np.arange(24.0)
+    for labels in [votes.argmax(1)] + [votes] * (name != "sparse_top_k"):
+        expected = answer(name, labels, scores, weights)
+        assert measure(METRICS[name](), labels, scores, weights) == near(expected)
+
+
+@pytest.mark.usefixtures("checked_numerics")
+def test_a_report_on_valid_data_does_not_trip_check_numerics(batch):
+    votes, scores = (x[:21] for x in batch)
+    report = kt.Report.from_predictions(votes, scores).to_dict()
+    assert report["soft_top_2_accuracy"]["value"] == near(answer("soft_top_k", votes, scores))
+
+
+def test_an_eager_loop_over_ever_new_widths_stops_making_programs():
+    metric = kt.TopKCategoricalAccuracy(7, ties="optimistic")  # which no other test has traced
+
+    def traces_for(widths):
+        with mock.patch.object(_formulas, "kernel_for", wraps=_formulas.kernel_for) as tracing:
+            for width in widths:
+                metric.update_state(np.zeros(64, "int32"), np.zeros((64, width), "float32"))
+        return tracing.call_count
+
+    assert traces_for(range(500, 530)) == 1
+    assert 0 < traces_for(range(500, 530)) < 10  # a few widths that recur are worth compiling
+    assert traces_for([*range(500, 560)] * 2) == 0
+    assert metric.counts() == (64 * 180, 64 * 180, 0)
