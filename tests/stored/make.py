@@ -35,7 +35,7 @@ for name, make in METRICS.items():
 model = keras.Sequential([keras.Input((CLASSES,)), keras.layers.PReLU()])
 compiled = [make(ignore_class=5) for make in METRICS.values()]
 # On torch, Keras saves its commoner optimizers in a form that needs torch to load.
-model.compile("lamb", "sparse_categorical_crossentropy", metrics=compiled)
+model.compile("lamb", "sparse_categorical_crossentropy", metrics=compiled, jit_compile=False)
 logs = model.evaluate(scores, ids, return_dict=True, verbose=0)
 del logs["loss"]  # Keras's own, and not the same on every backend
 model.optimizer.build(model.trainable_variables)
