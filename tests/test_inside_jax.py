@@ -87,12 +87,14 @@ def test_an_eager_call_on_64_bit_input_leaves_the_switch_alone():
     assert jnp.asarray(np.ones(1)).dtype == "float32"
 
 
-def test_a_step_lowers_to_the_same_program_each_time(batch):
-    def lowered():
-        jax.clear_caches()
-        return jax.jit(lambda *x: result_of(METRICS["by_class"](), *x)).lower(*batch).as_text()
+def test_a_step_lowers_to_the_same_program_each_time():
+    # Otherwise JAX's persistent cache of programs would never hit.
+    def lowered(unused_id):
+        metric = kt.SoftTopKAccuracy(ignore_class=unused_id)  # which makes it trace anew
+        wide = jax.ShapeDtypeStruct((1024, 32_000), "float32")
+        return jax.jit(lambda *batch: result_of(metric, *batch)).lower(wide, wide).as_text()
 
-    assert lowered() == lowered()
+    assert lowered(-7) == lowered(-8)
 
 
 def test_every_metric_exports_with_a_symbolic_batch_strict_types_and_no_64_bits():

@@ -15,7 +15,7 @@ if BACKEND != "tensorflow":
 
 import tensorflow as tf
 
-ANY_MATRIX = tf.TensorSpec((None, None))
+ANY_MATRIX, ANY_IDS = tf.TensorSpec((None, None)), tf.TensorSpec((None,), "int32")
 
 
 @pytest.fixture
@@ -42,16 +42,20 @@ def test_sizes_unknown_while_tracing(batch, name, xla):
 
 @pytest.mark.parametrize("xla", [False, True])
 def test_one_column_of_unknown_width_is_a_hit_only_as_a_lone_candidate(xla):
-    step = of_unknown_sizes(kt.TopKCategoricalAccuracy(1), xla, tf.TensorSpec((None,), "int32"))
+    step = of_unknown_sizes(kt.TopKCategoricalAccuracy(1), xla, ANY_IDS)
     assert float(step([0], [[1.0]])) == 1
     assert np.isnan(float(step([0, 0], [[0.5], [0.5]])))
 
 
-def test_a_score_of_the_wrong_length_fails_at_run_time(batch):
+@pytest.mark.parametrize("xla", [False, True])
+def test_one_value_is_not_spread_over_an_unknown_number_of_rows(batch, xla):
+    votes, scores = batch
     metric = kt.RowMean(lambda y_true, y_pred: y_pred[:1, 0])
     with pytest.raises(tf.errors.InvalidArgumentError):
-        of_unknown_sizes(metric, False)(*batch)
+        of_unknown_sizes(metric, xla)(votes, scores)
     assert metric.counts() == (0, 0, 0)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        of_unknown_sizes(kt.MeanAgreement(), xla, ANY_IDS)([0], scores)
 
 
 @pytest.mark.floor

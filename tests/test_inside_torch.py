@@ -84,3 +84,15 @@ def test_no_value_is_read_from_a_device(name):
             metric = METRICS[name](ignore_class=0)
             metric.update_state(labels, scores, scores[:, 0])
             assert metric.result().is_meta
+
+
+@pytest.mark.floor
+def test_evaluate_beside_a_metric_that_needs_values():
+    # Keras builds metrics on the meta device, and if one fails, all again on the real one.
+    def in_numpy(y_true, y_pred):
+        return y_pred.detach().cpu().numpy()[:, 0]
+
+    model = keras.Sequential([keras.Input((2,)), keras.layers.PReLU()])
+    metrics = [kt.TopKCategoricalAccuracy(1), kt.RowMean(in_numpy)]
+    model.compile("sgd", "sparse_categorical_crossentropy", metrics=metrics)
+    assert model.evaluate(ROWS, IDS, verbose=0)[1:] == near([2 / 3, 0.6])

@@ -78,7 +78,6 @@ def test_the_log_key_is_the_name_of_the_function():
     assert measure(kt.RowMean(top_1), IDS, SCORES) == 0.5
 
 
-@pytest.mark.floor
 @pytest.mark.parametrize(
     "fn", [label_score, kt.functional.brier_score, keras.losses.sparse_categorical_crossentropy]
 )

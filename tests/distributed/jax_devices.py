@@ -4,12 +4,15 @@ jax.config.update("jax_num_cpu_devices", 4)
 
 import keras  # noqa: E402
 import numpy as np  # noqa: E402
-from common import announce, as_logs, last_epoch, make_data, make_metrics, make_model  # noqa: E402
+from common import ROWS, announce, as_logs, last_epoch, make_data, make_metrics, make_model  # noqa: E402
 from jax.sharding import AxisType, NamedSharding, PartitionSpec  # noqa: E402
 
 import keras_topk as kt  # noqa: E402
 
-scores, votes, weights = make_data()
+# JAX cuts a batch evenly, so the shards are made uneven by padding of weight 0.
+scores, votes, weights = (
+    np.pad(x, [(0, 48 - ROWS)] + [(0, 0)] * (x.ndim - 1)) for x in make_data()
+)
 
 
 def split_by_rows_and_classes(axis_type):
@@ -37,12 +40,10 @@ with jax.set_mesh(mesh):
     by_class = kt.ByClass(kt.CrossEntropy(), scores.shape[1])
     by_class.update_state(jax.device_put(ids := votes.argmax(1)), *batch[1:])
     _, values, support = by_class.breakdown()
-losses = -np.log(scores[range(len(ids)), ids] / scores.sum(1))
+losses = -np.log(scores[range(ROWS), ids[:ROWS]] / scores[:ROWS].sum(1))
 np.testing.assert_allclose(support, np.bincount(ids, weights, len(support)), 1e-6)
-np.testing.assert_allclose(np.nansum(values * support), losses @ weights, 1e-6)
+np.testing.assert_allclose(np.nansum(values * support), losses @ weights[:ROWS], 1e-6)
 
-# JAX cuts a batch evenly, so the shards are made uneven by padding of weight 0.
 keras.distribution.set_distribution(keras.distribution.DataParallel())
-padded = [np.pad(x, [(0, 8)] + [(0, 0)] * (x.ndim - 1)) for x in (scores, votes, weights)]
-history = make_model().fit(*padded[:2], 24, sample_weight=padded[2], shuffle=False, verbose=0)
+history = make_model().fit(scores, votes, 24, sample_weight=weights, shuffle=False, verbose=0)
 announce("fit", last_epoch(history))

@@ -1,12 +1,12 @@
 import tensorflow as tf
 
 (cpu,) = tf.config.list_physical_devices("CPU")
-tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 3)
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 
 from common import announce, as_logs, last_epoch, make_data, make_metrics, make_model  # noqa: E402
 
-strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1", "CPU:2"])
-# Keras needs the first batch to split evenly. The last has 4 rows, which split 2, 2 and 0.
+strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+# Keras needs the first batch to split evenly. The last has 1 row, which leaves a replica none.
 dataset = tf.data.Dataset.from_tensor_slices(make_data()).batch(12)
 with strategy.scope():
     model, metrics = make_model(), make_metrics()
