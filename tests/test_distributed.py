@@ -19,7 +19,9 @@ def one_device():
 
 
 def run(script, *args):
-    lines = run_python(ROOT / "tests" / "distributed" / script, *args).splitlines()
+    # These runs check how the parts connect, so XLA need not spend time on optimising them.
+    env = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}
+    lines = run_python(ROOT / "tests" / "distributed" / script, *args, **env).splitlines()
     return dict(json.loads(line[7:]) for line in lines if line.startswith("RESULT "))
 
 

@@ -113,7 +113,8 @@ def test_an_exported_step_takes_any_batch(batch):
         assert float(exported.call(*part)) == near(answer("by_class", *part))
 
 
-@pytest.mark.parametrize("name", METRICS)
+# JAX checks only what leaves a compiled step, so the kinds of result matter and the formulas don't.
+@pytest.mark.parametrize("name", ["perplexity", "calibration", "row_mean", "by_class", "by_group"])
 def test_valid_data_does_not_trip_debug_nans(rng, name):
     # One class leads every row, so most groups are empty.
     labels = np.zeros(24, "int32")

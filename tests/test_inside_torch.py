@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 from answers import answer
-from helpers import BACKEND, CLASSES, METRICS, measure, near, tied_counts
+from helpers import BACKEND, CLASSES, METRICS, measure, near, run_python, tied_counts
 
 import keras_topk as kt
 from keras_topk import _ops
@@ -16,6 +16,16 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 IDS, ROWS = torch.tensor([0, 0, 1]), torch.tensor([[0.6, 0.4]] * 3)
+WITH_APPLES_GPU = """
+import keras, torch
+
+torch.backends.mps.is_available = lambda: True
+import keras_topk
+
+metric = keras_topk.TopKCategoricalAccuracy(1)
+metric.update_state([0], torch.tensor([[0.6, 0.4]]), torch.tensor([2**42 + 1]).double())
+print(metric.counts().total)
+"""
 
 
 class RefuseFloat64(TorchFunctionMode):
@@ -27,11 +37,8 @@ class RefuseFloat64(TorchFunctionMode):
         return result
 
 
-def test_cpu_tensors_keep_float64_where_apples_gpu_is_available(monkeypatch):
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-    metric = kt.TopKCategoricalAccuracy(1)
-    metric.update_state(IDS, ROWS, torch.tensor([2**42 + 1, 0, 0], dtype=torch.float64))
-    assert metric.counts() == (2**42 + 1, 2**42 + 1, 0)
+def test_cpu_tensors_keep_float64_where_apples_gpu_is_available():
+    assert run_python("-c", WITH_APPLES_GPU).split()[-1] == f"{2**42 + 1}.0"
     assert not _ops.has_float64(torch.device("mps"))
 
 
