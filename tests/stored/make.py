@@ -5,14 +5,15 @@ Run it from `tests`, as `python -m stored.make`.
 
 import json
 import pickle
-from importlib.metadata import version
 from pathlib import Path
 
 import keras
 import numpy as np
 from helpers import CLASSES, METRICS, tied_counts
 
-folder = Path(__file__).with_name(version("keras-topk"))
+import keras_topk
+
+folder = Path(__file__).with_name(keras_topk.__version__)
 folder.mkdir()  # an earlier release's files are never rewritten
 
 rng = np.random.default_rng(0)
@@ -34,7 +35,7 @@ for name, make in METRICS.items():
 model = keras.Sequential([keras.Input((CLASSES,)), keras.layers.PReLU()])
 compiled = [make(ignore_class=5) for make in METRICS.values()]
 # On torch, Keras saves its commoner optimizers in a form that needs torch to load.
-model.compile("lamb", "sparse_categorical_crossentropy", metrics=compiled)
+model.compile("lamb", "sparse_categorical_crossentropy", metrics=compiled, jit_compile=False)
 logs = model.evaluate(scores, ids, return_dict=True, verbose=0)
 del logs["loss"]  # Keras's own, and not the same on every backend
 model.optimizer.build(model.trainable_variables)
