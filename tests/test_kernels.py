@@ -43,6 +43,18 @@ def test_tuned_equals_portable(rng, name):
             assert_equals_portable(tuned_scores(name, *batch), name, *batch)
 
 
+@only_on("torch")
+@pytest.mark.parametrize("name", ["top_5", "top_1_ignoring"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64"])
+def test_rows_with_one_leader_each_equal_portable(rng, name, dtype):
+    for shape, plateau in PATHS:
+        votes, scores = make_batch(rng, name, *shape, plateau)
+        votes[:-3][np.arange(len(votes) - 3), votes[:-3].argmax(1)] = 5
+        votes[-2, 1], votes[-1, -1] = 5, np.nan if dtype != "int64" else 5
+        batch = tensor(votes, dtype), tensor(scores)
+        assert_equals_portable(tuned_scores(name, *batch), name, *batch)
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 @pytest.mark.parametrize("name", ["top_5", "brier_of_logits"])
 def test_half_precision_equals_portable(rng, name, dtype):

@@ -78,7 +78,24 @@ class Cpu(Pieces):
 
     piece_size = 2**19
     max_passes = 4
-    keys, entropy_term = Portable.keys, Portable.entropy_term
+    keys = Portable.keys
+
+    def rank(self, scores: Tensor, label: Tensor | Span, k: int, by_index: bool = False) -> Rank:
+        if isinstance(label, Span) and (ids := self._lone_leaders(label)) is not None:
+            label = ids
+        return super().rank(scores, label, k, by_index)
+
+    def _lone_leaders(self, votes: Span) -> Tensor | None:
+        """Class ids, if no row has two leaders. A row without votes is given any."""
+
+        def leaders(votes: Tensor, most: Tensor) -> Pass:
+            leads = self.equal(self.keys(votes), most)
+            return Pass([leads], sums=[leads * columns])
+
+        columns = torch.arange(votes.matrix.shape[1], dtype=torch.float32, device="cpu")
+        most = votes.high.masked_fill(votes.high == 0, -1)
+        count, index = self.reduce(leaders, votes.matrix, most)
+        return None if (count > 1).any() else index.long()
 
     def greater(self, a: Tensor, b: Tensor) -> Tensor:
         return torch.gt(a, b, out=torch.empty(0, dtype=_flag_type(a), device="cpu"))
@@ -94,6 +111,9 @@ class Cpu(Pieces):
             return super().only(flags > 0, keys)
         return torch.minimum(keys, (flags.to(keys.dtype) - 0.5).mul_(math.inf))
 
+    def entropy_term(self, x: Tensor) -> Tensor:
+        return (x + 1e-37).log_().mul_(x).neg_()
+
     def masses(self, logits: Shares, with_entropy: bool) -> list[Tensor]:
         # Below -87, exp is subnormal, which takes many times as long.
         depth = (logits.unit - logits.matrix).float().clamp_max_(87)
@@ -105,12 +125,17 @@ def _flag_type(keys: Tensor) -> torch.dtype:
     return keys.dtype if keys.is_floating_point() else torch.float32
 
 
+def _split(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole blocks, as (rows, blocks, columns), and the columns that are left over."""
+    end = x.shape[1] // _BLOCK * _BLOCK
+    return x[:, :end].unflatten(1, (-1, _BLOCK)), x[:, end:]
+
+
 def _block_maxima(x: Tensor) -> Tensor:
-    blocks = x.shape[1] // _BLOCK
-    return x[:, : blocks * _BLOCK].unflatten(1, (blocks, _BLOCK)).amax(2)
+    return _split(x)[0].amax(2)
 
 
-def _narrowed(maxima: Tensor, k: int, *matrices: Tensor, low: Tensor | None = None) -> list[Tensor]:
+def _narrowed(maxima: Tensor, k: int, *matrices: Tensor, low: Any = None) -> list[Tensor]:
     """The matrices without the blocks that lie below the k-th highest of `maxima`, or at `low`."""
     rows, blocks = maxima.shape
     if 4 * k > blocks:
@@ -124,11 +149,7 @@ def _narrowed(maxima: Tensor, k: int, *matrices: Tensor, low: Tensor | None = No
         torch.arange(rows, device="cpu")[:, None],
         (maxima.topk(count) if count > k else best)[1],
     )
-    end = blocks * _BLOCK
-    return [
-        torch.cat([x[:, :end].unflatten(1, (blocks, _BLOCK))[index].flatten(1), x[:, end:]], 1)
-        for x in matrices
-    ]
+    return [torch.cat([whole[index].flatten(1), rest], 1) for whole, rest in map(_split, matrices)]
 
 
 class WideCpu(Cpu):
@@ -141,18 +162,36 @@ class WideCpu(Cpu):
 
     def extremes(self, x: Tensor) -> Span:
         maxima = _block_maxima(x)
-        high = torch.cat([maxima, x[:, maxima.shape[1] * _BLOCK :]], 1).amax(1, True)
+        high = torch.cat([maxima, _split(x)[1]], 1).amax(1, True)
         return Span(x, self.keys(x.amin(1, True)), self.keys(high), maxima)
 
     def rank(self, scores: Tensor, label: Tensor | Span, k: int, by_index: bool = False) -> Rank:
         if by_index:
             return super().rank(scores, label, k, by_index)
-        if isinstance(label, Span):
-            scores, votes = _narrowed(_block_maxima(scores), k, scores, label.matrix)
-            return super().rank(scores, label._replace(matrix=votes), k)
-        (best,) = _narrowed(_block_maxima(scores), k, scores)
-        rank = self._rank_of_score(best, scores.gather(1, label), None)
-        return rank._replace(tied=rank.tied.clamp_min(1))  # its own block may have been dropped
+        if not isinstance(label, Span):
+            return self._rank_by_blocks(scores, scores.gather(1, label), k)
+        votes, near = _narrowed(label.notes, 1, label.matrix, scores, low=0)
+        if (
+            near is not scores
+            and (ids := self._lone_leaders(label._replace(matrix=votes))) is not None
+        ):
+            return self._rank_by_blocks(scores, near.gather(1, ids), k)
+        scores, votes = _narrowed(_block_maxima(scores), k, scores, label.matrix)
+        return self._rank_of_leaders(scores, votes, label.high)
+
+    def _rank_by_blocks(self, scores: Tensor, score: Tensor, k: int) -> Rank:
+        """Counts each block as its maximum. Where that leaves the row open, reads the block."""
+        blocks, rest = _split(scores)
+        maxima = blocks.amax(2)
+        rough = self._rank_of_score(torch.cat([maxima, rest], 1), score, None)
+        row, block = ((maxima >= score) & (rough.above < k)).nonzero(as_tuple=True)
+        if 4 * len(row) > maxima.numel():
+            return self._rank_of_score(scores, score, None)
+        highest, score = maxima[row, block, None], score[row]
+        fine = self._rank_of_score(blocks[row, block], score, None)
+        above = rough.above.index_add(0, row, fine.above - self.greater(highest, score).float())
+        tied = rough.tied.index_add(0, row, fine.tied - self.equal(highest, score).float())
+        return Rank(above, tied.clamp_min(1), None, rough.has_nan)
 
     def cut(self, x: Span, k: int, shares: Shares | None = None) -> Cut:
         matrices = [x.matrix] if shares is None else [x.matrix, shares.matrix]
