@@ -13,6 +13,7 @@ import keras
 
 from keras_topk import _ops as ops
 from keras_topk._kernels.portable import Pass, Portable
+from keras_topk._kernels.protocol import Shares
 from keras_topk._ops import Tensor
 
 _INFINITY_BITS = {4: 0x7F80_0000, 8: 0x7FF0_0000_0000_0000}
@@ -20,6 +21,17 @@ _INFINITY_BITS = {4: 0x7F80_0000, 8: 0x7FF0_0000_0000_0000}
 
 def _highest(keys: Tensor) -> int:
     return 2 ** (8 * ops.item_size(keys) - 1) - 1
+
+
+def _after(column: Tensor, arrays: Any) -> Any:
+    """Shares that seem to depend on `column`, which keeps a sum's terms apart from the last's."""
+    is_lost = ops.isnan(column)
+    return [
+        x._replace(unit=ops.where(is_lost, 0.0, x.unit))
+        if isinstance(x, Shares) and x.unit is not None
+        else x
+        for x in arrays
+    ]
 
 
 class IntegerKeys(Portable):
@@ -68,16 +80,15 @@ class Xla(IntegerKeys):
             + [(keys, _highest(keys), ops.minimum) for keys in lowest]
         )
         columns = self._fused(parts) if parts else []
+        if lowest:  # changes nothing, but stops XLA from dropping one and leaving a lone reduction
+            columns = [ops.maximum(*columns), ops.minimum(*columns)]
+        columns[: len(counts)] = [ops.cast(x, ops.float32) for x in columns[: len(counts)]]
         # Floats are not vectorised in a variadic reduce, nor summed accurately.
-        sums = [
-            terms(*self._unshared(arrays, 1 + i)).sums[i] if parts or i else x
-            for i, x in enumerate(sums)
-        ]
-        return [
-            *(ops.cast(x, ops.float32) for x in columns[: len(counts)]),
-            *columns[len(counts) :],
-            *map(self.sum, sums),
-        ]
+        for i, x in enumerate(sums):
+            if columns:
+                x = terms(*self._unshared(_after(columns[-1], arrays), 1 + i)).sums[i]
+            columns.append(self.sum(x))
+        return columns
 
     def _fused(self, parts: Sequence[Any]) -> list[Tensor]:
         if len(parts) == 1:  # XLA stores the input of a lone reduction
