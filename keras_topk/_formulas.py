@@ -264,8 +264,8 @@ def _two_divergences(p: Tensor, q: Tensor) -> Tensor:
     """p log(p / m) + q log(q / m), where p / m is 1 + skew and q / m is 1 - skew."""
     # With log1p the error shrinks with the skew, so the root of a sum near 0 stays accurate.
     skew = (p - q) / (p + q + 1e-37)
-    p_part = p * ops.log1p(ops.where(skew > -1, skew, 0.0))  # 0 log 0 is 0
-    return p_part + q * ops.log1p(ops.where(skew < 1, -skew, 0.0))
+    floor = -0.99999994  # the float32 next to -1, which makes 0 log 0 equal 0
+    return p * ops.log1p(ops.maximum(skew, floor)) + q * ops.log1p(ops.maximum(-skew, floor))
 
 
 def _outside_label(p: Tensor, q: Tensor) -> Tensor:

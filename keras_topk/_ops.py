@@ -175,3 +175,10 @@ def comparable(x: Tensor) -> Tensor:
 def nan_where(condition: Tensor, x: Tensor) -> Tensor:
     """Makes NaN as 0 / 0, because a NaN constant would trip the backends' checks of numerics."""
     return where(condition, 0.0, x) / cast(~condition, x.dtype)
+
+
+def two_sum(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """Knuth's TwoSum: a + b as rounded, and exactly what the rounding lost."""
+    rounded = a + b
+    b_kept = rounded - a
+    return rounded, (a - (rounded - b_kept)) + (b - b_kept)

@@ -56,9 +56,9 @@ def add(state: Tensor, terms: Tensor, total: Callable[[Tensor], Tensor]) -> Tens
         return ops.stack([high, ops.cast(sums - high, ops.float32)])
     high, low = ops.unstack(state)
     for part in _exact_parts(terms, total):
-        high, error = _two_sum(high, part)
+        high, error = ops.two_sum(high, part)
         low += error
-    return ops.stack(_two_sum(high, low))
+    return ops.stack(ops.two_sum(high, low))
 
 
 def _exact_parts(terms: Tensor, total: Callable[[Tensor], Tensor]) -> list[Tensor]:
@@ -72,10 +72,3 @@ def _exact_parts(terms: Tensor, total: Callable[[Tensor], Tensor]) -> list[Tenso
     whole = total(units)
     halves = [ops.cast(whole & bits, ops.float32) * unit for bits in (~0xFFFF, 0xFFFF)]
     return [*halves, ops.cast(total(remainders), ops.float32)]
-
-
-def _two_sum(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """Knuth's TwoSum: a + b as rounded, and exactly what the rounding lost."""
-    rounded = a + b
-    b_kept = rounded - a
-    return rounded, (a - (rounded - b_kept)) + (b - b_kept)

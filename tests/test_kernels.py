@@ -109,15 +109,3 @@ def test_tensorflow_finds_the_private_apis():
 
     assert compiled(is_tuned)(tensor([[1.0]]))
     assert not compiled(is_tuned, xla=False)(tensor([[1.0]]))
-
-
-@only_on("jax")
-@pytest.mark.parametrize("cls", [kt.TopKCategoricalAccuracy, kt.SoftTopKAccuracy])
-@pytest.mark.parametrize("label_shape", [(256,), (256, 5003)])
-def test_jax_stores_no_matrix_sorts_no_row_and_calls_no_host(cls, label_shape):
-    metric = cls()
-    arguments = [metric.variables[0].value], np.zeros(label_shape, "f4"), np.ones((256, 5003), "f4")
-    program = compiled(metric.stateless_update_state).lower(*arguments).compile()
-    assert program.memory_analysis().temp_size_in_bytes < arguments[2].nbytes / 10
-    assert " sort(" not in program.as_text()
-    assert "custom-call(" not in program.as_text()

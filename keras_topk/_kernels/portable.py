@@ -21,7 +21,9 @@ class Pass(NamedTuple):
     counts: Sequence[Tensor] = ()  # of flags
     highest: Sequence[Tensor] = ()  # of keys; a NaN wins
     lowest: Sequence[Tensor] = ()
-    sums: Sequence[Tensor] = ()
+    fractions: Sequence[Tensor] = ()  # to sum; a row adds up to 1 at most
+    sums: Sequence[Tensor] = ()  # in a pass that has nothing else
+    selects: bool = False  # whether the one sum's terms are a cheap choice between values
 
 
 class Portable:
@@ -78,7 +80,7 @@ class Portable:
             if shares is None:
                 return Pass(flags)
             each = shares.of(shares.matrix)
-            return Pass(flags, sums=[each * ops.cast(flag, ops.float32) for flag in flags])
+            return Pass(flags, fractions=[each * ops.cast(flag, ops.float32) for flag in flags])
 
         key = self._key_in_place(x, k)
         return Cut(self.values(key, x.matrix), *self.reduce(counts, x.matrix, key, shares))
@@ -158,7 +160,8 @@ class Portable:
     def class_sum(self, term: Term, p: Tensor | Shares, q: Shares, log_q: bool = False) -> Tensor:
         def terms(q: Shares, p: Tensor | Shares) -> Pass:
             label = p.of(p.matrix) if isinstance(p, Shares) else self.one_hot(p, q.matrix)
-            return Pass(sums=[term(label, q.log_of(q.matrix) if log_q else q.of(q.matrix))])
+            each = q.log_of(q.matrix) if log_q else q.of(q.matrix)
+            return Pass(sums=[term(label, each)], selects=log_q)
 
         return self.reduce(terms, q, p)[0]
 
@@ -177,12 +180,12 @@ class Portable:
 
     def reduce(self, terms: Callable[..., Pass], *arrays: Any) -> list[Tensor]:
         """One column for each matrix of `terms(*arrays)`. The first array is a matrix."""
-        counts, highest, lowest, sums = terms(*arrays)
+        counts, highest, lowest, fractions, sums, _ = terms(*arrays)
         return [
             *[self.count(flags) for flags in counts],
             *[self.highest(keys) for keys in highest],
             *[ops.row_min(keys) for keys in lowest],
-            *[self.sum(x) for x in sums],
+            *[self.sum(x) for x in (*fractions, *sums)],
         ]
 
     def keys(self, x: Tensor) -> Tensor:

@@ -90,7 +90,7 @@ class Cpu(Pieces):
 
         def leaders(votes: Tensor, most: Tensor) -> Pass:
             leads = self.equal(self.keys(votes), most)
-            return Pass([leads], sums=[leads * columns])
+            return Pass(sums=[leads, leads * columns])
 
         columns = torch.arange(votes.matrix.shape[1], dtype=torch.float32, device="cpu")
         most = votes.high.masked_fill(votes.high == 0, -1)

@@ -16,6 +16,7 @@ from keras_topk._kernels.portable import Pass, Portable
 from keras_topk._kernels.protocol import Shares
 from keras_topk._ops import Tensor
 
+_WHOLE = 2.0**30  # fractions are summed as integers, in these parts of 1
 _INFINITY_BITS = {4: 0x7F80_0000, 8: 0x7FF0_0000_0000_0000}
 
 
@@ -73,22 +74,30 @@ class Xla(IntegerKeys):
         return keras.tree.pack_sequence_as(arrays, leaves)
 
     def reduce(self, terms: Callable[..., Pass], *arrays: Any) -> list[Tensor]:
-        counts, highest, lowest, sums = terms(*self._unshared(arrays, 0))
+        counts, highest, lowest, fractions, sums, selects = terms(*self._unshared(arrays, 0))
+        if selects:
+            return [self._fused_sum(*sums)]
+        if sums:  # floats are not vectorised in a variadic reduce, so each has a pass of its own
+            columns = [self.sum(sums[0])]
+            for i in range(1, len(sums)):
+                later = self._unshared(_after(columns[-1], arrays), i)
+                columns.append(self.sum(terms(*later).sums[i]))
+            return columns
         parts = (
             [(ops.cast(flags, ops.int32), 0, operator.add) for flags in counts]
             + [(keys, ~_highest(keys), ops.maximum) for keys in highest]
             + [(keys, _highest(keys), ops.minimum) for keys in lowest]
+            + [(ops.cast(x * _WHOLE + 0.5, ops.int32), 0, operator.add) for x in fractions]
         )
-        columns = self._fused(parts) if parts else []
+        columns = self._fused(parts)
         if lowest:  # changes nothing, but stops XLA from dropping one and leaving a lone reduction
-            columns = [ops.maximum(*columns), ops.minimum(*columns)]
-        columns[: len(counts)] = [ops.cast(x, ops.float32) for x in columns[: len(counts)]]
-        # Floats are not vectorised in a variadic reduce, nor summed accurately.
-        for i, x in enumerate(sums):
-            if columns:
-                x = terms(*self._unshared(_after(columns[-1], arrays), 1 + i)).sums[i]
-            columns.append(self.sum(x))
-        return columns
+            return [ops.maximum(*columns), ops.minimum(*columns)]
+        keys_end = len(counts) + len(highest)
+        return [
+            *(ops.cast(x, ops.float32) for x in columns[: len(counts)]),
+            *columns[len(counts) : keys_end],
+            *(ops.cast(x, ops.float32) / _WHOLE for x in columns[keys_end:]),
+        ]
 
     def _fused(self, parts: Sequence[Any]) -> list[Tensor]:
         if len(parts) == 1:  # XLA stores the input of a lone reduction
@@ -99,6 +108,20 @@ class Xla(IntegerKeys):
             return tuple(merge(a, b) for merge, a, b in zip(merges, left, right, strict=True))
 
         return self.variadic_reduce(arrays, starts, combine)
+
+    def _fused_sum(self, x: Tensor) -> Tensor:
+        """A CPU would store these terms. It adds them in turn, so each rounding is carried."""
+
+        def combine(left: Sequence[Tensor], right: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+            rounded, error = ops.two_sum(left[0], right[0])
+            return rounded, left[1] + (right[1] + error)
+
+        return operator.add(*self.variadic_reduce([x, 0 * ops.ones_like(x)], [0, 0], combine))
+
+    def masses(self, logits: Shares, with_entropy: bool) -> list[Tensor]:
+        depth = ops.cast(logits.unit - ops.promotable(logits.matrix), ops.float32)
+        mass = logits.mass(logits.matrix)
+        return [mass, mass * ops.minimum(depth, 1e4)] if with_entropy else [mass]
 
     def only(self, flags: Tensor, keys: Tensor) -> Tensor:
         # Selecting the keys themselves would make their load conditional, which is not vectorised.

@@ -40,6 +40,6 @@ def run(flatten: Callable[..., Any], step: Callable[..., Any], inputs: Any, stat
     else:
         device = (keras.ops.zeros(()) if state is None else state).device
     batch = flatten(type(inputs)(*[None if x is None else _on_device(x, device) for x in inputs]))
-    if state is not None and state.is_meta:  # left by a symbolic build that Keras is retrying
-        state = torch.zeros_like(state, device=device)
+    if state is not None and state.is_meta and device.type != "meta":
+        state = torch.zeros_like(state, device=device)  # left by a build that Keras is retrying
     return step(batch, None if state is None else _on_device(state, device))
