@@ -128,7 +128,7 @@ def cpu_hard_cases(seconds):
     def ever_wider(metric):
         widths, ids = itertools.count(500), np.zeros(100, "int32")
         scores = np.random.default_rng(0).random((100, 5000), "float32")
-        return lambda: timing.wait([metric(ids, scores[:, : next(widths)].copy())])
+        return lambda: timing.update(metric, "eager", ids, scores[:, : next(widths)].copy())()
 
     _, ours, theirs = CASES["top-5, ids"]
     calls = {"ours": ever_wider(ours()), "theirs": ever_wider(theirs())}

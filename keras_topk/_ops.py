@@ -46,7 +46,8 @@ if BACKEND == "tensorflow":
 
     _xp, _math, _index_type = tf, tf.math, tf.int64
     total, maximum, cast, bitcast = tf.reduce_sum, tf.maximum, tf.cast, tf.bitcast
-    moveaxis, unstack, shape = keras.ops.moveaxis, tf.unstack, keras.ops.shape
+    moveaxis, unstack = keras.ops.moveaxis, tf.unstack
+    shape = lambda x: keras.ops.shape(x) if None in (known := tuple(x.shape)) else known
     isnan, isfinite, segment_sum = _math.is_nan, _math.is_finite, _math.unsorted_segment_sum
     row_sum, row_max, row_min = (
         partial(f, axis=1, keepdims=True) for f in (tf.reduce_sum, tf.reduce_max, tf.reduce_min)
@@ -132,6 +133,12 @@ stack: Callable[[Sequence[Tensor]], Tensor] = _xp.stack
 
 def width(x: Tensor) -> Size:
     return as_integer(shape(x)[1]) if x.shape[1] is None else x.shape[1]
+
+
+def as_column(x: Tensor) -> Tensor:
+    # Eager TensorFlow takes twice as long over a shape, which it has to convert first.
+    is_quick = BACKEND == "tensorflow" and len(x.shape) == 1
+    return tf.expand_dims(x, 1) if is_quick else reshape(x, (-1, 1))
 
 
 def may_use_float64(x: Tensor) -> bool:

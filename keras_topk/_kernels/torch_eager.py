@@ -1,7 +1,7 @@
 """The kernels for eager torch, where every operation stores its result."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -34,7 +34,10 @@ class Pieces(Portable):
         if matrix.numel() <= self.piece_size:
             return super().reduce(terms, *arrays)
         whole = super().reduce
-        parts = [whole(terms, *[_rows(x, rows) for x in arrays]) for rows in self._pieces(matrix)]
+        parts = (whole(terms, *[_rows(x, rows) for x in arrays]) for rows in self._pieces(matrix))
+        return self._joined(parts, matrix)
+
+    def _joined(self, parts: Iterator[list[Tensor]], matrix: Tensor) -> list[Tensor]:
         return [torch.cat(columns) for columns in zip(*parts, strict=True)]
 
     def leader_sums(self, votes: Span, terms: Tensor) -> Tensor:
@@ -80,6 +83,16 @@ class Cpu(Pieces):
     max_passes = 4
     keys = Portable.keys
 
+    def _joined(self, parts: Iterator[list[Tensor]], matrix: Tensor) -> list[Tensor]:
+        # A small result that outlived its piece would split the freed memory that the next needs.
+        columns: list[Tensor] = []
+        for rows in self._pieces(matrix):
+            part = next(parts)
+            columns = columns or [x.new_empty((len(matrix), 1)) for x in part]
+            for column in columns:
+                column[rows] = part.pop(0)
+        return columns
+
     def rank(self, scores: Tensor, label: Tensor | Span, k: int, by_index: bool = False) -> Rank:
         if isinstance(label, Span) and (ids := self._lone_leaders(label)) is not None:
             label = ids
@@ -115,9 +128,11 @@ class Cpu(Pieces):
         return (x + 1e-37).log_().mul_(x).neg_()
 
     def masses(self, logits: Shares, with_entropy: bool) -> list[Tensor]:
+        # Two blocks would be given back to the system after each piece, and faulted in again.
+        depth, mass = logits.matrix.new_empty((2, *logits.matrix.shape), dtype=torch.float32)
         # Below -87, exp is subnormal, which takes many times as long.
-        depth = (logits.unit - logits.matrix).float().clamp_max_(87)
-        mass = depth.neg().exp_()
+        torch.sub(logits.unit, logits.matrix, out=depth).clamp_max_(87)
+        torch.mul(depth, -1 / math.log(2), out=mass).exp2_()
         return [mass, depth.mul_(mass)] if with_entropy else [mass]
 
 
