@@ -128,11 +128,9 @@ class Cpu(Pieces):
         return (x + 1e-37).log_().mul_(x).neg_()
 
     def masses(self, logits: Shares, with_entropy: bool) -> list[Tensor]:
-        # Two blocks would be given back to the system after each piece, and faulted in again.
-        depth, mass = logits.matrix.new_empty((2, *logits.matrix.shape), dtype=torch.float32)
-        # Below -87, exp is subnormal, which takes many times as long.
-        torch.sub(logits.unit, logits.matrix, out=depth).clamp_max_(87)
-        torch.mul(depth, -1 / math.log(2), out=mass).exp2_()
+        # Below -87, exp is subnormal, which takes many times as long. exp2 is the faster.
+        depth = (logits.unit - logits.matrix).float().clamp_max_(87)
+        mass = (depth / -math.log(2)).exp2_()
         return [mass, depth.mul_(mass)] if with_entropy else [mass]
 
 
