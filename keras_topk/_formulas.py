@@ -18,6 +18,7 @@ from keras_topk._rows import Label
 class Score(NamedTuple):
     value: Tensor
     is_defined: Tensor | None = None  # a row where this is False is invalid
+    confidence: Tensor | None = None  # max(q), from a score whose rows are binned by it
 
 
 # Scores that read only the order of the classes.
@@ -225,7 +226,7 @@ def overconfidence(label: Label, scores: Tensor, from_logits: bool) -> Score:
     Calibration error sums it within bins of max(q), and adds up the absolute values of those sums.
     """
     sure = confidence(label, scores, from_logits)
-    return Score(sure.value - label_share(label, scores, 1).value, sure.is_defined)
+    return Score(sure.value - label_share(label, scores, 1).value, sure.is_defined, sure.value)
 
 
 def overlap(label: Label, scores: Tensor, from_logits: bool) -> Score:

@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_topk import _formulas, _rows
 from keras_topk import _ops as ops
+from keras_topk._formulas import Score
 from keras_topk._inputs import Batch, Layout
 from keras_topk._kernels import kernel_for
 from keras_topk._ops import Tensor
@@ -38,8 +39,10 @@ class Grouping:
         """Each row's group, which is always in range, and whether it really has one."""
         raise NotImplementedError
 
-    def __call__(self, label: Label, batch: Batch) -> Groups:
-        index, is_valid = self.index(label, batch)
+    def __call__(self, label: Label, batch: Batch, score: Score) -> Groups:
+        return self._groups(*self.index(label, batch))
+
+    def _groups(self, index: Tensor, is_valid: Tensor | None = None) -> Groups:
         index = ops.reshape(index, (-1,))
         return Groups(lambda terms: ops.segment_sum(terms, index, self.count), is_valid)
 
@@ -57,9 +60,9 @@ class Classes(Grouping):
         checked = _rows.read_ids(label.ids, self.count)
         return checked.ids, checked.is_valid
 
-    def __call__(self, label: Label, batch: Batch) -> Groups:
+    def __call__(self, label: Label, batch: Batch, score: Score) -> Groups:
         if (votes := label.votes) is None:
-            return super().__call__(label, batch)
+            return super().__call__(label, batch, score)
         kernel = kernel_for(votes.matrix)
         leaders = ops.maximum(kernel.cut(votes, 1).on, 1.0)
         return Groups(lambda terms: kernel.leader_sums(votes, terms), among=leaders)
@@ -80,7 +83,7 @@ class Bins(Grouping):
 
 @dataclass(frozen=True)
 class LabelBins(Bins):
-    measure: Callable[[Label, Tensor], _formulas.Score]
+    measure: Callable[[Label, Tensor], Score]
 
     def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
         return self.bin_of(self.measure(label, batch.scores).value), None
@@ -94,6 +97,11 @@ class ConfidenceBins(Bins):
     def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
         confidence = _formulas.confidence(label, batch.scores, self.from_logits)
         return self.bin_of(confidence.value), confidence.is_defined
+
+    def __call__(self, label: Label, batch: Batch, score: Score) -> Groups:
+        if score.confidence is None:
+            return super().__call__(label, batch, score)
+        return self._groups(self.bin_of(score.confidence))
 
 
 @dataclass(frozen=True)

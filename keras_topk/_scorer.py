@@ -91,19 +91,25 @@ class Scorer:
     def label(self, batch: Batch) -> Label:
         return _rows.read_label(batch, self.layout, self.ignore_class)
 
-    def score(self, batch: Batch, label: Label, *checks: Tensor) -> tuple[Tensor, Status]:
-        """Each row's score, which means nothing unless the row is counted, and its status."""
+    def score(self, batch: Batch, label: Label) -> Score:
+        """Each row's score, which means nothing unless its status says that it is counted."""
         scores = batch.scores if self.function is None else batch.own_scores
-        value, is_defined = self.formula(label, scores, **dict(self.options))
+        return self.formula(label, scores, **dict(self.options))
+
+    def status(self, batch: Batch, label: Label, *checks: Tensor | None) -> Status:
         if batch.scores.shape[1] is None and not self.layout.list_length:
             # A width that is unknown while tracing cannot be refused.
             rows, classes = ops.shape(batch.scores)
             is_lone = (rows == 1) & (self.layout.ranks and batch.ids is not None)
             checks = (*checks, (classes > 1) | is_lone)
-        return value, _rows.judge(label, batch.weights, is_defined, *checks)
+        return _rows.judge(label, batch.weights, *checks)
+
+    def judged(self, batch: Batch) -> tuple[Tensor, Status]:
+        score = self.score(batch, label := self.label(batch))
+        return score.value, self.status(batch, label, score.is_defined)
 
     def __call__(self, batch: Batch, state: None) -> Tensor:
-        value, status = self.score(batch, self.label(batch))
+        value, status = self.judged(batch)
         return ops.nan_where(~status.is_counted, value)
 
     def each_row(self, y_true: Any, y_pred: Any) -> Tensor:

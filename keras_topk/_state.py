@@ -27,10 +27,11 @@ class Update:
 
     def __call__(self, batch: Batch, state: Tensor) -> Tensor:
         label = self.scorer.label(batch)
-        groups = self.grouping(label, batch) if self.grouping else None
-        score, status = self.scorer.score(batch, label, groups and groups.is_valid)
+        score = self.scorer.score(batch, label)
+        groups = self.grouping(label, batch, score) if self.grouping else None
+        status = self.scorer.status(batch, label, score.is_defined, groups and groups.is_valid)
 
-        correct, weight = ops.where(status.is_counted, score, 0.0), status.is_counted
+        correct, weight = ops.where(status.is_counted, score.value, 0.0), status.is_counted
         if batch.weights is not None:
             weight = ops.where(status.is_counted, ops.as_float(batch.weights), 0.0)
             correct = ops.cast(correct, weight.dtype) * weight

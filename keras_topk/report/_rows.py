@@ -117,7 +117,7 @@ class _Scored:
     scorer: Scorer
 
     def __call__(self, batch: Batch, state: None) -> tuple[Tensor, _rows.Status]:
-        return self.scorer.score(batch, self.scorer.label(batch))
+        return self.scorer.judged(batch)
 
 
 def own_scores(name: str, scorer: Scorer, chunk: Chunk, scores: np.ndarray) -> tuple[Any, Any]:
