@@ -1,35 +1,30 @@
-"""Compiles the Triton programs ahead of time, which needs no GPU, and prints what it built."""
+"""Takes the Triton programs through all of a launch but the GPU, and prints what was built."""
 
 import re
 import warnings
+from unittest import mock
 
 import torch
 import triton
 from kernel_cases import SCORERS, using
 from triton.backends.compiler import GPUTarget
-from triton.runtime.jit import mangle_type
 
 from keras_topk._inputs import Batch
 from keras_topk._kernels import triton as programs
 from keras_topk._kernels.cuda import Cuda
 
 warnings.filterwarnings("error", "keras_topk cannot use Triton")
+triton.runtime.driver.set_active(driver := mock.Mock())
 built = set()
 
 
 def build(name, out, flag, *inputs):
-    program, signature, constants = getattr(programs, name), {}, {}
-    values = [out.zero_(), flag.zero_(), *programs.arguments(*inputs)]
-    for parameter, value in zip(program.params, values, strict=True):
-        if parameter.is_constexpr or value is None:
-            signature[parameter.name], constants[parameter.name] = "constexpr", value
-        else:
-            signature[parameter.name] = mangle_type(value)
-            if isinstance(value, tuple):  # Triton builds in a column stride of 1
-                constants[parameter.num, 2] = value[2]
-    source = triton.compiler.ASTSource(program, signature, constants)
-    for arch in (75, 90):
-        binary = triton.compile(source, GPUTarget("cuda", arch, 32), {"num_warps": programs.WARPS})
+    arguments = out.zero_(), flag.zero_(), *programs.arguments(*inputs)
+    for device, arch in enumerate((75, 90)):
+        driver.get_current_device.return_value = device
+        driver.get_current_target.return_value = GPUTarget("cuda", arch, 32)
+        program = getattr(programs, name)
+        binary = program.run(*arguments, grid=(1,), warmup=True, num_warps=programs.WARPS)
         built.add((name, re.search(r"\.target (sm_\d+)", binary.asm["ptx"])[1]))
         assert binary.asm["cubin"]
 

@@ -34,6 +34,12 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+@pytest.fixture(autouse=True)
+def no_earlier_failure(monkeypatch):
+    """After one, the fallback would be silent, and be compared with itself."""
+    monkeypatch.setattr(cuda, "_works", {})
+
+
 def on_device(x, dtype=None):
     return torch.tensor(x, device=DEVICE, dtype=dtype)
 
@@ -94,7 +100,6 @@ def test_a_failure_to_build_warns_once_and_changes_no_result(rng, monkeypatch):
         raise RuntimeError("Failed to find C compiler")
 
     monkeypatch.setattr(triton, "launch", fail)
-    monkeypatch.setattr(cuda, "_works", {})
     batch = [on_device(x) for x in make_batch(rng, "top_5", 12, 30)]
     with pytest.warns(UserWarning, match="C compiler") as caught:
         assert not cuda.has_triton(batch[0].device)

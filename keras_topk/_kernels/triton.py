@@ -21,8 +21,8 @@ from triton.language.extra import libdevice
 
 TILE, WARPS = 4096, 4
 
+# NaN cannot be among these: before each launch, Triton checks that they still equal themselves.
 _INF = tl.constexpr(math.inf)
-_NAN = tl.constexpr(math.nan)
 _LARGEST = tl.constexpr(torch.finfo(torch.float32).max)
 _LARGEST_DIVISOR = tl.constexpr(2.0**126)
 _IS_INTERPRETED = tl.constexpr(bool(triton.knobs.runtime.interpret))
@@ -98,7 +98,7 @@ def rank(
         target = tl.full((ROWS, 1), -_INF, tl.float32)
         for start in range(0, width, COLUMNS):
             column = start + tl.arange(0, COLUMNS)[None, :]
-            leads = _read(votes, row, column, width, _NAN) == label
+            leads = _read(votes, row, column, width, float("nan")) == label
             if tl.max(leads.to(tl.int32)) > 0:  # most tiles have no leader
                 x = _read(scores, row, column, width, 0.0)
                 best = tl.maximum(target, _highest(tl.where(leads, x, -_INF)))
@@ -109,7 +109,7 @@ def rank(
     numbers = tl.zeros((ROWS, 1), tl.int32)
     for start in range(0, width, COLUMNS):
         column = start + tl.arange(0, COLUMNS)[None, :]
-        x = _read(scores, row, column, width, _NAN)
+        x = _read(scores, row, column, width, float("nan"))
         is_tied = x == target
         if BY_INDEX:
             is_tied &= column < label
@@ -137,7 +137,7 @@ def cut(
         lower, on_next = tl.zeros((ROWS, 1), tl.int32), tl.zeros((ROWS, 1), tl.int32)
         next_value = tl.full((ROWS, 1), -_INF, tl.float32)
         for start in range(0, width, COLUMNS):
-            x = _read(matrix, row, start + tl.arange(0, COLUMNS)[None, :], width, _NAN)
+            x = _read(matrix, row, start + tl.arange(0, COLUMNS)[None, :], width, float("nan"))
             is_lower = x < value
             best = tl.maximum(next_value, _highest(tl.where(is_lower, x, -_INF)))
             on_next = tl.where(best > next_value, 0, on_next) + _count(x == best)
@@ -153,7 +153,7 @@ def cut(
         above, on = tl.zeros((ROWS, 1), tl.int32), tl.zeros((ROWS, 1), tl.int32)
         for start in range(0, width, COLUMNS):
             column = start + tl.arange(0, COLUMNS)[None, :]
-            x = _read(matrix, row, column, width, _NAN)
+            x = _read(matrix, row, column, width, float("nan"))
             above += _count(x > value)
             on += _count(x == value)
             if votes is not None:  # noqa: SIM102
@@ -173,7 +173,7 @@ def guesses(
     tied, above, on = numbers, numbers, numbers
     for start in range(0, width, COLUMNS):
         column = start + tl.arange(0, COLUMNS)[None, :]
-        x = _read(scores, row, column, width, _NAN)
+        x = _read(scores, row, column, width, float("nan"))
         numbers += _count(x == x)
         if tl.max((x >= top).to(tl.int32)) > 0:  # most tiles hold no new guess
             best = tl.maximum(top, _highest(tl.where(x == x, x, -_INF)))
@@ -222,7 +222,7 @@ def softmax_sums(
     total = tl.where(is_valid, total, 1.0)
     entropy, squares = tl.log(total) - logs / total, squares / (total * total)
     confidence = (1.0 if FROM_LOGITS else high * unit) / total
-    high = tl.where(has_nan, _NAN, high)
+    high = tl.where(has_nan, float("nan"), high)
     _store(out, row, rows, (low, high, unit, total, entropy, squares, confidence))
 
 
