@@ -42,4 +42,5 @@ def run(flatten: Callable[..., Any], step: Callable[..., Any], inputs: Any, stat
     batch = flatten(type(inputs)(*[None if x is None else _on_device(x, device) for x in inputs]))
     if state is not None and state.is_meta and device.type != "meta":
         state = torch.zeros_like(state, device=device)  # left by a build that Keras is retrying
-    return step(batch, None if state is None else _on_device(state, device))
+    # Calling the step itself makes torch 2.11's compiler hash a copy that it has not filled in.
+    return step.__call__(batch, None if state is None else _on_device(state, device))
