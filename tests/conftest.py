@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # or a model that passes its input on rounds it
+os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 if not shutil.which("nvidia-smi"):  # Triton reads this when torch first imports it
     os.environ.setdefault("TRITON_INTERPRET", "1")
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import keras_topk as kt
 
 BACKEND = keras.backend.backend()
 KERAS_VERSION = tuple(map(int, keras.version().split(".")[:2]))
+ON_GPU = bool(shutil.which("nvidia-smi"))
 ROOT = Path(__file__).parents[1]
 CLASSES = 6
 

@@ -74,7 +74,7 @@ def using(kernel):
         yield
 
 
-def scores_from(kernel, name, labels, scores):
+def scores_from(kernel, name, labels, scores, xla=BACKEND == "jax"):
     """Runs outside the library's caches, which would keep the first kernel that they met."""
     scorer = SCORERS[name]
 
@@ -82,7 +82,7 @@ def scores_from(kernel, name, labels, scores):
         return scorer(scorer.layout(scorer.layout.gather(labels, scores)), None)
 
     with using(kernel):
-        return to_numpy((compiled(step) if BACKEND == "jax" else step)(labels, scores))[:, 0]
+        return to_numpy((compiled(step) if xla else step)(labels, scores))[:, 0]
 
 
 def assert_equals_portable(result, name, labels, scores):

@@ -35,7 +35,7 @@ def test_xla_stores_no_matrix_and_sorts_no_row(name, is_dense):
         step = compiled(lambda labels, scores: metric.update_state(labels, scores))
         text = step.experimental_get_compiler_ir(*batch)("optimized_hlo")
     matrices = re.findall(r"= \w+\[256,5003\]\S* ([\w-]+)\(", text[text.index("\nENTRY") :])
-    assert set(matrices) - {"bitcast"} == {"parameter"}
+    assert set(matrices) - {"bitcast", "get-tuple-element"} == {"parameter"}
     assert " sort(" not in text
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from helpers import BACKEND, close, each_mode, measure, only_on, tensor, to_numpy
+from helpers import BACKEND, ON_GPU, close, each_mode, measure, only_on, tensor, to_numpy
 
 import keras_topk as kt
 
@@ -138,8 +138,9 @@ def test_probabilities_at_the_limits_of_float32():
     assert overlap(4e37, 2e37, 0, 0) == close(2 / 3)
     assert overlap(4e-30, 2e-30, 0, 0) == close(2 / 3)
     assert np.isnan(overlap(2e38, 1e38, 0, 0))  # a sum from 2**126 on is invalid
-    # TensorFlow and JAX read what is below 1.2e-38 as 0.
-    assert overlap(2e-38, 1e-38, 0, 0) == close(2 / 3 if BACKEND == "torch" else 1)
+    # TensorFlow, and JAX on a CPU, read what is below 1.2e-38 as 0.
+    keeps_them = BACKEND == "torch" or (BACKEND == "jax" and ON_GPU)
+    assert overlap(2e-38, 1e-38, 0, 0) == close(2 / 3 if keeps_them else 1)
 
 
 @pytest.mark.parametrize(

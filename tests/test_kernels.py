@@ -1,5 +1,7 @@
 """The tuned kernels against the portable one, at sizes that reach every path."""
 
+import importlib
+
 import numpy as np
 import pytest
 from answers import answer
@@ -15,7 +17,7 @@ from helpers import (
     tied_counts,
     to_numpy,
 )
-from kernel_cases import SCORERS, assert_equals_portable, label_forms, make_batch
+from kernel_cases import SCORERS, assert_equals_portable, label_forms, make_batch, scores_from
 
 import keras_topk as kt
 from keras_topk import functional as F
@@ -41,6 +43,17 @@ def test_tuned_equals_portable(rng, name):
         for labels in label_forms(votes) if both else [votes]:
             batch = tensor(labels), tensor(scores)
             assert_equals_portable(tuned_scores(name, *batch), name, *batch)
+
+
+@only_on("jax", "tensorflow")
+@pytest.mark.parametrize("name", ["top_5", "soft_top_2", "share_3", "brier_of_logits"])
+def test_xlas_kernel_for_a_gpu_equals_portable(rng, name):
+    kernels = importlib.import_module(f"keras_topk._kernels.{BACKEND}")
+    kernel = kernels.JaxGpu() if BACKEND == "jax" else kernels.TensorFlowGpu()
+    votes, scores = make_batch(rng, name, 16, 503)
+    for labels in (votes, np.nan_to_num(votes).astype("int32")):
+        batch = tensor(labels), tensor(scores)
+        assert_equals_portable(scores_from(kernel, name, *batch, xla=True), name, *batch)
 
 
 @only_on("torch")
@@ -105,7 +118,7 @@ def test_tensorflow_finds_the_private_apis():
     from keras_topk._kernels import tensorflow as kernels
 
     def is_tuned(x):
-        return isinstance(kernels.kernel_for(x), kernels.TensorFlowXla)
+        return isinstance(kernels.kernel_for(x), kernels.TensorFlowXla | kernels.TensorFlowGpu)
 
     assert compiled(is_tuned)(tensor([[1.0]]))
     assert not compiled(is_tuned, xla=False)(tensor([[1.0]]))

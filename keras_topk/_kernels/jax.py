@@ -1,15 +1,19 @@
-"""XLA's kernel on JAX."""
+"""XLA's kernels on JAX."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from keras_topk._kernels.xla import Xla
+from keras_topk import _ops as ops
+from keras_topk._kernels.portable import Portable
+from keras_topk._kernels.xla_cpu import XlaCpu
+from keras_topk._kernels.xla_gpu import XlaGpu
 
 
-class JaxXla(Xla):
+class JaxCpu(XlaCpu):
     def variadic_reduce(
         self, arrays: Sequence[Array], starts: Sequence[int], combine: Callable[..., Any]
     ) -> list[Array]:
@@ -20,8 +24,13 @@ class JaxXla(Xla):
         return lax.optimization_barrier((tensors, jnp.int32(serial)))[0]
 
 
-_kernel = JaxXla()
+class JaxGpu(XlaGpu):
+    barrier = JaxCpu.barrier
+
+    def highest(self, keys: Array) -> Array:
+        # CUDA's `max` keeps a NaN, which saves looking for one.
+        return lax.platform_dependent(keys, cuda=ops.row_max, default=super().highest)
 
 
-def kernel_for(x: Array) -> Xla:
-    return _kernel
+def kernel_for(x: Array) -> Portable:
+    return JaxGpu() if jax.default_backend() == "gpu" else JaxCpu()

@@ -11,7 +11,8 @@ import tensorflow as tf
 from tensorflow import Tensor
 
 from keras_topk._kernels.portable import Portable
-from keras_topk._kernels.xla import IntegerKeys, Xla
+from keras_topk._kernels.xla_cpu import IntegerKeys, XlaCpu
+from keras_topk._kernels.xla_gpu import XlaGpu
 
 try:
     from tensorflow.compiler.tf2xla.python.xla import optimization_barrier, variadic_reduce
@@ -25,7 +26,7 @@ def in_xla() -> bool:
     return _xla_context is not None and not tf.executing_eagerly() and _xla_context() is not None
 
 
-class TensorFlowXla(Xla):
+class TensorFlowXla(XlaCpu):
     def variadic_reduce(
         self, arrays: Sequence[Tensor], starts: Sequence[int], combine: Callable[..., Any]
     ) -> list[Tensor]:
@@ -42,6 +43,10 @@ class TensorFlowXla(Xla):
         return optimization_barrier(*tensors, tf.constant(serial))[:-1]
 
 
+class TensorFlowGpu(XlaGpu):
+    barrier = TensorFlowXla.barrier
+
+
 class TensorFlowCpu(IntegerKeys):
     def sum(self, x: Tensor) -> Tensor:
         # It adds one term after another, which in float32 drifts along a wide row.
@@ -50,7 +55,6 @@ class TensorFlowCpu(IntegerKeys):
 
 
 def kernel_for(x: Tensor) -> Portable:
-    if in_xla():
-        return TensorFlowXla()
-    # Outside XLA, TensorFlow would do int32 work on the host.
-    return Portable() if tf.config.get_visible_devices("GPU") else TensorFlowCpu()
+    if tf.config.get_visible_devices("GPU"):
+        return TensorFlowGpu() if in_xla() else Portable()
+    return TensorFlowXla() if in_xla() else TensorFlowCpu()

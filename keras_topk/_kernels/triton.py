@@ -20,6 +20,7 @@ import triton.language as tl
 from triton.language.extra import libdevice
 
 TILE, WARPS = 4096, 4
+MAX_ROWS = 32  # each row of a tile keeps its own columns in registers
 
 # NaN cannot be among these: before each launch, Triton checks that they still equal themselves.
 _INF = tl.constexpr(math.inf)
@@ -276,8 +277,7 @@ def arguments(
         *(None if x is None else x.contiguous() for x in columns),
         *options,
         *([_compiled_term(term)] if term else []),
-        # Narrow rows have columns of their own in registers, so fewer of them fit.
-        min(TILE // tile_width, 128),
+        min(TILE // tile_width, MAX_ROWS),
         tile_width,
     ]
 

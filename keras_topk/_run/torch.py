@@ -34,7 +34,7 @@ def _on_device(x: Any, device: torch.device) -> Tensor:
     return x if x.device == device else x.to(device)
 
 
-def run(flatten: Callable[..., Any], step: Callable[..., Any], inputs: Any, state: Tensor) -> Any:
+def run(flatten: Callable[..., Any], step: Any, inputs: Any, state: Tensor) -> Any:
     if isinstance(inputs.y_pred, Tensor):
         device = inputs.y_pred.device
     else:
