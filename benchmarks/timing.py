@@ -41,6 +41,12 @@ CALLS = 10 if ON_GPU else 1
 def _captured(function, tensors):
     """Replaying the launches shows the GPU's own time, without Python's."""
     function(*tensors)
+    # A function that waits for the device cannot be captured, and trying would spoil later graphs.
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        function(*tensors)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         function(*tensors)
     return lambda *_: graph.replay()
