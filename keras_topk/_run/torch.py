@@ -1,6 +1,7 @@
 """torch. A step runs where the scores are."""
 
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import keras
@@ -42,5 +43,6 @@ def run(flatten: Callable[..., Any], step: Any, inputs: Any, state: Tensor) -> A
     batch = flatten(type(inputs)(*[None if x is None else _on_device(x, device) for x in inputs]))
     if state is not None and state.is_meta and device.type != "meta":
         state = torch.zeros_like(state, device=device)  # left by a build that Keras is retrying
-    # Calling the step itself makes torch 2.11's compiler hash a copy that it has not filled in.
-    return step.__call__(batch, None if state is None else _on_device(state, device))
+    # Calling an object itself makes torch 2.11's compiler hash a copy that it has not filled in.
+    function = step if isinstance(step, FunctionType) else step.__call__
+    return function(batch, None if state is None else _on_device(state, device))
