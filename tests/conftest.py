@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # or a model that passes its
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 if not shutil.which("nvidia-smi"):  # Triton reads this when torch first imports it
     os.environ.setdefault("TRITON_INTERPRET", "1")
+gc.set_threshold(100_000)  # tracing makes many objects, and collecting them so often is slow
 
 DATA = Path(os.environ.get("KERAS_TOPK_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
