@@ -27,6 +27,8 @@ def read_votes(path):
         raise ValueError(f"its comma-separated header has no columns {sorted(missing)}")
     votes = table[EMOTIONS].astype(float).set_index([table["fileName"], table.iloc[:, 0].str[0]])
     clips = sorted(set(table["fileName"].dropna()))
+    if not clips:
+        raise ValueError("it has no clips")
     if len(votes) != 3 * len(clips) or votes.index.has_duplicates:
         raise ValueError("each clip needs three rows, whose ids start with 1, 2 and 3")
     votes = votes.reindex(pd.MultiIndex.from_product([clips, CHANNELS]))

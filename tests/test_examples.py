@@ -72,6 +72,7 @@ def test_crowd_votes_pairs_rows_in_any_order(run_example, made_up_votes):
     [
         (lambda table: table.drop(columns="H"), r"no columns \['H'\]"),
         (lambda table: table[1:], "three rows"),
+        (lambda table: table[:0], "no clips"),
         (lambda table: table.assign(A=-1), "negative"),
     ],
 )

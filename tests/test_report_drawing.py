@@ -174,6 +174,14 @@ def test_a_token_is_shown_in_its_context():
     assert "a [dog] ran" in str(report).partition("Worst rows")[2].splitlines()[2]
 
 
+def test_the_text_needs_no_more_of_a_terminal_than_the_users_names_do():
+    options = {"class_names": ["a" * 99, "b"], "examples": ["c" * 999] * 60}
+    labels = [0] * 40 + [1] * 20
+    text = str(kt.Report.from_predictions(labels, [[0.8, 0.2]] * 60, **options))
+    assert all(part in text for part in ('aaa..." scores', 'for "b"', "ccc..."))
+    assert text.isascii()
+
+
 def test_control_characters_break_no_file(tmp_path):
     names = ["nul\x00", "\x1b[31m\ud800"]
     history = {"\x01accuracy": [0.5, 0.6]}

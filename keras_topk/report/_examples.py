@@ -47,4 +47,4 @@ def pick(examples: Any, index: int | list[int]) -> np.ndarray | str:
         if len(position) == array.ndim == 1 and (at := position[0]) < len(words):
             words = [*words[max(at - 12, 0) : at], f"[{words[at]}]", *words[at + 1 : at + 5]]
         text = " ".join(words)
-    return text if len(text) <= _MAX_CHARACTERS else text[: _MAX_CHARACTERS - 1] + "…"
+    return text if len(text) <= _MAX_CHARACTERS else text[: _MAX_CHARACTERS - 3] + "..."

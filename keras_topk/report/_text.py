@@ -17,7 +17,7 @@ def printable(text: str) -> str:
 
 def clipped(name: str, length: int = 48) -> str:
     name = printable(name)
-    return name if len(name) <= length else name[: length - 1] + "…"
+    return name if len(name) <= length else name[: length - 3] + "..."
 
 
 def count(value: float) -> str:

@@ -31,7 +31,7 @@ def _how_good(data: Data) -> str:
     constant = data["baselines"]["best_constant_guess"]["top_1_accuracy"]
     return (
         f"Top-1 is {_with_interval(data['top_1_accuracy'])}; always guessing "
-        f"“{clipped(constant['class'])}” scores {_percent(constant['value'])}."
+        f'"{clipped(constant["class"])}" scores {_percent(constant["value"])}.'
     )
 
 
@@ -91,7 +91,7 @@ def _lowest_group(data: Data, by: str) -> str | None:
         return None
     return (
         f"The lowest top-1 by {clipped(by)} is {_with_interval(groups[0])}, for "
-        f"“{clipped(groups[0]['label'])}”."
+        f'"{clipped(groups[0]["label"])}".'
     )
 
 
