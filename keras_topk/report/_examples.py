@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from keras_topk.report._samples import as_text, to_host
+from keras_topk.report._text import shortened
 
 _MAX_PIXELS, _MAX_CHARACTERS = 128, 500
 _CHANNELS = (1, 3, 4)
@@ -47,4 +48,4 @@ def pick(examples: Any, index: int | list[int]) -> np.ndarray | str:
         if len(position) == array.ndim == 1 and (at := position[0]) < len(words):
             words = [*words[max(at - 12, 0) : at], f"[{words[at]}]", *words[at + 1 : at + 5]]
         text = " ".join(words)
-    return text if len(text) <= _MAX_CHARACTERS else text[: _MAX_CHARACTERS - 3] + "..."
+    return shortened(text, _MAX_CHARACTERS)

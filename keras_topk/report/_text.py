@@ -15,9 +15,12 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
 def clipped(name: str, length: int = 48) -> str:
-    name = printable(name)
-    return name if len(name) <= length else name[: length - 3] + "..."
+    return shortened(printable(name), length)
 
 
 def count(value: float) -> str:
