@@ -7,7 +7,7 @@ import keras
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from keras_topk._kernels import torch as kernels
+from keras_topk._backend.kernels import torch as kernels
 
 
 class Counter(TorchDispatchMode):

@@ -2,16 +2,16 @@
 
 A label has class `ids`, or else `votes`: a weight for each class. `p` is the label and `q` the
 prediction, both scaled to sum to 1. A primitive reads such matrices and returns columns, with one
-value for each row; `_kernels/protocol.py` says which. `0.0 - x` is -x without a negative zero.
+value for each row; `_backend/kernels/protocol.py` says which. `0.0 - x` is -x without a negative zero.
 """
 
 import math
 from typing import NamedTuple
 
-from keras_topk import _ops as ops
-from keras_topk._kernels import kernel_for
-from keras_topk._kernels.protocol import LAST_PLACE, Measure, Rank, Shares, Term
-from keras_topk._ops import Tensor
+from keras_topk._backend import ops
+from keras_topk._backend.kernels import kernel_for
+from keras_topk._backend.kernels.protocol import LAST_PLACE, Measure, Rank, Shares, Term
+from keras_topk._backend.ops import Tensor
 from keras_topk._rows import Label
 
 

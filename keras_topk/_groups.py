@@ -8,11 +8,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from keras_topk import _formulas, _rows
-from keras_topk import _ops as ops
+from keras_topk._backend import ops
+from keras_topk._backend.kernels import kernel_for
+from keras_topk._backend.ops import Tensor
 from keras_topk._formulas import Score
 from keras_topk._inputs import Batch, Layout
-from keras_topk._kernels import kernel_for
-from keras_topk._ops import Tensor
 from keras_topk._rows import Label
 
 # A value this close below a bin's edge is on it: in floats, 6/10 - 3/10 is less than 0.3.

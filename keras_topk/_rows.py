@@ -6,11 +6,11 @@ import operator
 from collections.abc import Callable
 from typing import NamedTuple
 
-from keras_topk import _ops as ops
+from keras_topk._backend import ops
+from keras_topk._backend.kernels import kernel_for
+from keras_topk._backend.kernels.protocol import Span
+from keras_topk._backend.ops import Size, Tensor
 from keras_topk._inputs import Batch, Layout
-from keras_topk._kernels import kernel_for
-from keras_topk._kernels.protocol import Span
-from keras_topk._ops import Size, Tensor
 
 
 class Label(NamedTuple):

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from keras_topk import _ops as ops
-from keras_topk import _options, _rows, _run
+from keras_topk import _options, _rows
+from keras_topk._backend import ops, run
+from keras_topk._backend.kernels import kernel_for
+from keras_topk._backend.ops import Tensor
 from keras_topk._formulas import Score, reciprocal_rank
 from keras_topk._inputs import Batch, Inputs, Layout, as_array, fits, without
-from keras_topk._kernels import kernel_for
-from keras_topk._ops import Tensor
 from keras_topk._rows import Label, Status
 
 
@@ -79,7 +79,7 @@ class Scorer:
         """Calls the user's function, in the caller's own mode: a cached step would freeze it."""
         if self.function is None:
             return inputs
-        y_true, y_pred = _run.run(self.layout, _flat_arguments, inputs, None)
+        y_true, y_pred = run.run_step(self.layout, _flat_arguments, inputs, None)
         scores = as_array(self.function(y_true, y_pred), "The result of `fn`")
         if not fits(tuple(scores.shape), tuple(y_pred.shape)[:1]):
             raise ValueError(
@@ -115,7 +115,7 @@ class Scorer:
     def each_row(self, y_true: Any, y_pred: Any) -> Tensor:
         """The scores in the shape of the rows, with NaN for those that do not count."""
         inputs = self.layout.gather(y_true, y_pred)
-        column = _run.run(self.layout, self, inputs, None)
+        column = run.run_step(self.layout, self, inputs, None)
         if warning := self.k_warning(inputs):
-            _run.warn(warning)
+            run.warn(warning)
         return ops.reshape(column, without(ops.shape(inputs.y_pred), self.layout.axis))

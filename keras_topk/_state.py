@@ -9,10 +9,10 @@ turns NaN.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from keras_topk import _ops as ops
+from keras_topk._backend import ops
+from keras_topk._backend.ops import Tensor
 from keras_topk._groups import Grouping
 from keras_topk._inputs import Batch
-from keras_topk._ops import Tensor
 from keras_topk._scorer import Scorer
 
 _EXPONENT_BITS = 0x7F80_0000

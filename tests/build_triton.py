@@ -9,9 +9,9 @@ import triton
 from kernel_cases import SCORERS, using
 from triton.backends.compiler import GPUTarget
 
+from keras_topk._backend.kernels import triton as programs
+from keras_topk._backend.kernels.cuda import Cuda
 from keras_topk._inputs import Batch
-from keras_topk._kernels import triton as programs
-from keras_topk._kernels.cuda import Cuda
 
 warnings.filterwarnings("error", "keras_topk cannot use Triton")
 triton.runtime.driver.set_active(driver := mock.Mock())

@@ -1,14 +1,14 @@
 """Awkward batches, and every formula's row scores from a kernel of the test's choice."""
 
 import contextlib
+import sys
 from unittest import mock
 
 import numpy as np
 from helpers import BACKEND, compiled, to_numpy
 
 from keras_topk import _formulas as formulas
-from keras_topk import _groups, _rows
-from keras_topk._kernels.portable import Portable
+from keras_topk._backend.kernels.portable import Portable
 from keras_topk._scorer import Scorer
 
 # Between them, these reach every branch of every primitive.
@@ -68,8 +68,13 @@ def label_forms(votes):
 
 @contextlib.contextmanager
 def using(kernel):
+    importers = [
+        module
+        for name, module in list(sys.modules.items())
+        if name.startswith("keras_topk.") and hasattr(module, "kernel_for")
+    ]
     with contextlib.ExitStack() as stack:
-        for module in (formulas, _groups, _rows):
+        for module in importers:
             stack.enter_context(mock.patch.object(module, "kernel_for", lambda x: kernel))
         yield
 

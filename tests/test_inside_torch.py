@@ -7,7 +7,7 @@ from answers import answer
 from helpers import BACKEND, CLASSES, METRICS, measure, near, run_python, tied_counts
 
 import keras_topk as kt
-from keras_topk import _ops
+from keras_topk._backend import ops
 
 if BACKEND != "torch":
     pytest.skip("for torch", allow_module_level=True)
@@ -39,12 +39,12 @@ class RefuseFloat64(TorchFunctionMode):
 
 def test_cpu_tensors_keep_float64_where_apples_gpu_is_available():
     assert run_python("-c", WITH_APPLES_GPU).split()[-1] == f"{2**42 + 1}.0"
-    assert not _ops.has_float64(torch.device("mps"))
+    assert not ops.has_float64(torch.device("mps"))
 
 
 @pytest.mark.parametrize("name", METRICS)
 def test_a_device_without_float64_is_asked_for_none(monkeypatch, rng, name):
-    monkeypatch.setattr(_ops, "has_float64", lambda device: False)
+    monkeypatch.setattr(ops, "has_float64", lambda device: False)
     votes, scores = tied_counts(rng, 2, 24, CLASSES)
     for labels in [votes.argmax(1)] + [votes] * (name != "sparse_top_k"):
         batch = labels, scores, np.arange(24)
@@ -54,7 +54,7 @@ def test_a_device_without_float64_is_asked_for_none(monkeypatch, rng, name):
 
 
 def test_counts_stay_exact_without_float64(monkeypatch):
-    monkeypatch.setattr(_ops, "has_float64", lambda device: False)
+    monkeypatch.setattr(ops, "has_float64", lambda device: False)
     metric = kt.TopKCategoricalAccuracy(1)
     metric.update_state(IDS, ROWS, torch.tensor([2.0**42, 1, 2.0**41]))
     metric.update_state(IDS, ROWS)

@@ -48,7 +48,7 @@ def test_tuned_equals_portable(rng, name):
 @only_on("jax", "tensorflow")
 @pytest.mark.parametrize("name", ["top_5", "soft_top_2", "share_3", "brier_of_logits"])
 def test_xlas_kernel_for_a_gpu_equals_portable(rng, name):
-    kernels = importlib.import_module(f"keras_topk._kernels.{BACKEND}")
+    kernels = importlib.import_module(f"keras_topk._backend.kernels.{BACKEND}")
     kernel = kernels.JaxGpu() if BACKEND == "jax" else kernels.TensorFlowGpu()
     votes, scores = make_batch(rng, name, 16, 503)
     for labels in (votes, np.nan_to_num(votes).astype("int32")):
@@ -103,7 +103,7 @@ def test_subnormal_scores_keep_their_order_in_wide_rows(k):
 @only_on("tensorflow")
 @pytest.mark.parametrize("name", ["by_class", "by_agreement", "calibration"])
 def test_tensorflow_needs_no_private_api(monkeypatch, rng, name):
-    from keras_topk._kernels import tensorflow as kernels
+    from keras_topk._backend.kernels import tensorflow as kernels
 
     monkeypatch.setattr(kernels, "_xla_context", None)
     monkeypatch.delattr(kernels, "variadic_reduce")
@@ -115,7 +115,7 @@ def test_tensorflow_needs_no_private_api(monkeypatch, rng, name):
 @pytest.mark.floor
 @only_on("tensorflow")
 def test_tensorflow_finds_the_private_apis():
-    from keras_topk._kernels import tensorflow as kernels
+    from keras_topk._backend.kernels import tensorflow as kernels
 
     def is_tuned(x):
         return isinstance(kernels.kernel_for(x), kernels.TensorFlowXla | kernels.TensorFlowGpu)

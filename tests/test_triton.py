@@ -24,7 +24,7 @@ from kernel_cases import (
 )
 
 import keras_topk as kt
-from keras_topk._kernels import cuda
+from keras_topk._backend.kernels import cuda
 
 HAS_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if HAS_GPU else "cpu"
@@ -94,7 +94,7 @@ def test_inside_torch_compile(rng):
 
 
 def test_a_failure_to_build_warns_once_and_changes_no_result(rng, monkeypatch):
-    from keras_topk._kernels import triton
+    from keras_topk._backend.kernels import triton
 
     def fail(*_):
         raise RuntimeError("Failed to find C compiler")

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_topk import _inputs, _run
+from keras_topk import _inputs
+from keras_topk._backend import run
 from keras_topk._inputs import Batch, Inputs, Layout
 from keras_topk.report._chunks import Chunk
 from keras_topk.report._classes import Classes
@@ -57,7 +58,7 @@ class BatchReader:
         if self._form is None:
             self.classes = Classes(self._class_names, given.y_true, given.y_pred, axis)
         inputs = self._gather(given)
-        ids, weights = _run.run(self._layout, _columns, inputs, None)
+        ids, weights = run.run_step(self._layout, _columns, inputs, None)
         scores = _classes_last(inputs.y_pred, axis)
         rows = scores.shape[:-1]
         reference = self._reference_of(given, scores.shape)

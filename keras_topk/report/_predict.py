@@ -8,8 +8,8 @@ import keras
 import numpy as np
 
 from keras_topk import _inputs, _options
-from keras_topk import _ops as ops
-from keras_topk._ops import Tensor
+from keras_topk._backend import ops
+from keras_topk._backend.ops import Tensor
 from keras_topk.report._batches import Predictions
 from keras_topk.report._classes import holds_names
 

@@ -7,10 +7,11 @@ import keras
 import numpy as np
 
 from keras_topk import _formulas as formulas
-from keras_topk import _groups, _rows, _run
+from keras_topk import _groups, _rows
+from keras_topk._backend import run
+from keras_topk._backend.kernels import kernel_for
+from keras_topk._backend.ops import Tensor
 from keras_topk._inputs import Batch, Inputs, Layout
-from keras_topk._kernels import kernel_for
-from keras_topk._ops import Tensor
 from keras_topk._scorer import Scorer
 from keras_topk.report._chunks import Chunk
 from keras_topk.report._samples import to_host
@@ -76,7 +77,7 @@ class RowReader:
 
     def read(self, chunk: Chunk, scores: np.ndarray, whose: str = "") -> Rows:
         """Vectors on the host. Raises for the first invalid row."""
-        rows = _vectors(_run.run(Layout(), self, _inputs_of(chunk, scores), None))
+        rows = _vectors(run.run_step(Layout(), self, _inputs_of(chunk, scores), None))
         if rows.status.is_invalid.any():
             row = int(rows.status.is_invalid.argmax())
             cause = self._cause(chunk.labels[row], scores[row], chunk.weights[row])
@@ -124,7 +125,7 @@ def own_scores(name: str, scorer: Scorer, chunk: Chunk, scores: np.ndarray) -> t
     """The row scores of one of the user's metrics, and which rows it counts."""
     scorer = replace(scorer, layout=replace(scorer.layout, axis=-1))  # the rows are flat by now
     inputs = scorer.with_own_scores(_inputs_of(chunk, scores))
-    values, status = _vectors(_run.run(scorer.layout, _Scored(scorer), inputs, None))
+    values, status = _vectors(run.run_step(scorer.layout, _Scored(scorer), inputs, None))
     if status.is_invalid.any():
         raise ValueError(
             f"Row {chunk.position(int(status.is_invalid.argmax()))} is invalid for the metric "
@@ -145,4 +146,4 @@ class _Predicted:
 
 def predicted_shares(scores: np.ndarray, from_logits: bool) -> np.ndarray:
     step = _Predicted(from_logits)
-    return to_host(_run.run(Layout(needs_label=False), step, Inputs(None, scores), None))
+    return to_host(run.run_step(Layout(needs_label=False), step, Inputs(None, scores), None))

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_topk import _ops as ops
+from keras_topk._backend import ops
 
 CLUSTERS, IDS = "`clusters`", "`ids`"
 _MISSING = {"nan", "None", "<NA>", "NaT"}

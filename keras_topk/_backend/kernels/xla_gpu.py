@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from keras_topk import _ops as ops
-from keras_topk._kernels.portable import Pass
-from keras_topk._kernels.protocol import Guesses
-from keras_topk._kernels.xla import Xla
-from keras_topk._ops import Tensor
+from keras_topk._backend import ops
+from keras_topk._backend.kernels.portable import Pass
+from keras_topk._backend.kernels.protocol import Guesses
+from keras_topk._backend.kernels.xla import Xla
+from keras_topk._backend.ops import Tensor
 
 
 class XlaGpu(Xla):

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from keras_topk._kernels.portable import Pass, Portable
-from keras_topk._kernels.protocol import Cut, Guesses, Rank, Shares, Span
+from keras_topk._backend.kernels.portable import Pass, Portable
+from keras_topk._backend.kernels.protocol import Cut, Guesses, Rank, Shares, Span
 
 _BLOCK = 256
 

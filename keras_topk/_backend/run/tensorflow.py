@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import Tensor
 
-from keras_topk._kernels.tensorflow import in_xla
+from keras_topk._backend.kernels.tensorflow import in_xla
 
 # Below this many scores, compiling for a new shape would never pay for itself.
 _XLA_MIN_SIZE = 2**14
@@ -119,7 +119,7 @@ def _as_constant(x: Any) -> Tensor | None:
 
 
 @tf.autograph.experimental.do_not_convert
-def run(flatten: Step, step: Step, inputs: Any, state: Any) -> Any:
+def run_step(flatten: Step, step: Step, inputs: Any, state: Any) -> Any:
     batch = flatten(inputs._make(map(_as_constant, inputs)))
     state = None if state is None else tf.convert_to_tensor(state)
     if not tf.executing_eagerly():

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from keras_topk._kernels.portable import Portable
-from keras_topk._kernels.protocol import Cut, Guesses, Measure, Rank, Shares, Span, Term
-from keras_topk._kernels.torch_eager import Pieces
+from keras_topk._backend.kernels.portable import Portable
+from keras_topk._backend.kernels.protocol import Cut, Guesses, Measure, Rank, Shares, Span, Term
+from keras_topk._backend.kernels.torch_eager import Pieces
 
 _DTYPES = (torch.float16, torch.bfloat16, torch.float32)
 _MAX_PASSES = 8  # beyond this k, torch's own top-k finds the k-th place sooner
@@ -27,7 +27,7 @@ def _empty(name: str, outputs: int, matrices: Sequence[Tensor], *_: Any) -> tupl
 
 
 def _rows(name: str, outputs: int, matrices: Sequence[Tensor], *rest: Any) -> tuple[Tensor, Tensor]:
-    from keras_topk._kernels import triton
+    from keras_topk._backend.kernels import triton
 
     columns, flag = _empty(name, outputs, matrices)
     triton.launch(name, columns, flag, matrices, *rest)

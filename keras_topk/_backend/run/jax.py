@@ -44,7 +44,7 @@ def _programs(flatten: Callable[..., Any], step: Callable[..., Any]) -> Callable
     return program
 
 
-def run(flatten: Callable[..., Any], step: Callable[..., Any], inputs: Any, state: Any) -> Any:
+def run_step(flatten: Callable[..., Any], step: Callable[..., Any], inputs: Any, state: Any) -> Any:
     given = [x for x in inputs if x is not None]
     program = _programs(flatten, step)(tuple(x.shape for x in given))
     # An eager call keeps 64-bit NumPy input whole. Under a trace the switch is not ours to touch,

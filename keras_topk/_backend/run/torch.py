@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from keras_topk import _ops as ops
+from keras_topk._backend import ops
 
 # torch can do next to nothing with these types.
 _SIGNED = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.int64}
@@ -35,7 +35,7 @@ def _on_device(x: Any, device: torch.device) -> Tensor:
     return x if x.device == device else x.to(device)
 
 
-def run(flatten: Callable[..., Any], step: Any, inputs: Any, state: Tensor) -> Any:
+def run_step(flatten: Callable[..., Any], step: Any, inputs: Any, state: Tensor) -> Any:
     if isinstance(inputs.y_pred, Tensor):
         device = inputs.y_pred.device
     else:

@@ -7,8 +7,8 @@ Finite input yields no NaN or infinity on the way, so that a user's checks of nu
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from keras_topk import _ops as ops
-from keras_topk._ops import Tensor
+from keras_topk._backend import ops
+from keras_topk._backend.ops import Tensor
 
 LAST_PLACE = 2**31  # a `k` beyond any that a user can give
 Measure: TypeAlias = Literal["entropy", "squares", "confidence"]

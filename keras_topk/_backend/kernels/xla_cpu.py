@@ -9,11 +9,11 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from keras_topk import _ops as ops
-from keras_topk._kernels.portable import Pass, Portable
-from keras_topk._kernels.protocol import Shares
-from keras_topk._kernels.xla import Xla
-from keras_topk._ops import Tensor
+from keras_topk._backend import ops
+from keras_topk._backend.kernels.portable import Pass, Portable
+from keras_topk._backend.kernels.protocol import Shares
+from keras_topk._backend.kernels.xla import Xla
+from keras_topk._backend.ops import Tensor
 
 _WHOLE = 2.0**30  # fractions are summed as integers, in these parts of 1
 _INFINITY_BITS = {4: 0x7F80_0000, 8: 0x7FF0_0000_0000_0000}

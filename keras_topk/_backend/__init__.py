@@ -1,0 +1,1 @@
+"""All that knows a backend's name: its array functions, how it runs a step, and its kernels."""
