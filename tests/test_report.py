@@ -13,7 +13,7 @@ from report_helpers import ROW, analyse, leaves, tied_data
 from sklearn.metrics import confusion_matrix
 
 import keras_topk as kt
-from keras_topk.report import _chunks
+from keras_topk.report.read import chunks as _chunks
 
 
 @pytest.fixture

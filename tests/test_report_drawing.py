@@ -237,7 +237,7 @@ def test_a_failed_save_leaves_the_old_file(reports, tmp_path, monkeypatch):
 @pytest.mark.parametrize("missing", ["matplotlib", "jinja2"])
 def test_a_missing_extra_is_named(reports, tmp_path, monkeypatch, missing):
     monkeypatch.setitem(sys.modules, missing, None)
-    for module in ("_page", "_figure", "_panels"):
+    for module in ("draw.page", "draw.layout", "draw.panels"):
         monkeypatch.delitem(sys.modules, f"keras_topk.report.{module}", raising=False)
         monkeypatch.delattr(f"keras_topk.report.{module}", raising=False)
     with pytest.raises(ImportError, match=rf"{missing}.*keras-topk\[report\]"):

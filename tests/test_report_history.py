@@ -7,7 +7,7 @@ from helpers import CLASSES, close, numbers
 from report_helpers import analyse, identity_model, tied_data
 
 import keras_topk as kt
-from keras_topk.report import _history
+from keras_topk.report.compute import history as _history
 
 pytestmark = pytest.mark.any_backend
 

@@ -12,7 +12,7 @@ from report_helpers import analyse, identity_model, leaves, tied_data
 from scipy import sparse
 
 import keras_topk as kt
-from keras_topk.report import _chunks
+from keras_topk.report.read import chunks as _chunks
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_topk.report._sums import Sums, Unit
+from keras_topk.report.compute.sums import Sums, Unit
 
 Figure = dict[str, Any]
 _Z = NormalDist().inv_cdf(0.975)

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 
-from keras_topk.report import _group_panels, _history_panels, _metric_panels, _mistake_panels
-from keras_topk.report._marks import Panel
-from keras_topk.report._text import Data
+from keras_topk.report.draw import group_panels as _group_panels
+from keras_topk.report.draw import history_panels as _history_panels
+from keras_topk.report.draw import metric_panels as _metric_panels
+from keras_topk.report.draw import mistake_panels as _mistake_panels
+from keras_topk.report.draw.marks import Panel
+from keras_topk.report.text.formats import Data
 
 
 def panels(data: Data, names: Iterable[str] | None = None) -> list[Panel]:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from keras_topk.report._chunks import Chunk, joined
-from keras_topk.report._mistakes import LISTED
-from keras_topk.report._rows import Rows, predicted_shares
-from keras_topk.report._samples import IDS, as_text
-from keras_topk.report._votes import Votes
+from keras_topk.report.compute.mistakes import LISTED
+from keras_topk.report.compute.row_scores import Rows, predicted_shares
+from keras_topk.report.compute.votes import Votes
+from keras_topk.report.read.chunks import Chunk, joined
+from keras_topk.report.read.samples import IDS, as_text
 
 _CLASSES_LISTED = 5
 

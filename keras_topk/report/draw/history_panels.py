@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from keras_topk.report import _history, _marks
-from keras_topk.report._history import Curve
-from keras_topk.report._marks import DARK, SPARE_STYLES, STYLES, Panel
-from keras_topk.report._text import Data, clipped
+from keras_topk.report.compute import history as _history
+from keras_topk.report.compute.history import Curve
+from keras_topk.report.draw import marks as _marks
+from keras_topk.report.draw.marks import DARK, SPARE_STYLES, STYLES, Panel
+from keras_topk.report.text.formats import Data, clipped
 
 _LOWER_IS_BETTER = "distance", "error", "entropy", "brier", "perplexity", "loss"
 _DASHES: list[Any] = ["-", "--", "-.", ":", (0, (6, 2, 1, 2, 1, 2))]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from keras_topk.report._text import Data
+from keras_topk.report.text.formats import Data
 
 Style = dict[str, Any]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_topk import _inputs, _options
-from keras_topk.report._samples import coded
+from keras_topk.report.read.samples import coded
 
 
 def told_apart(names: Sequence[str]) -> list[str]:

@@ -10,12 +10,12 @@ import numpy as np
 from keras_topk import _formulas
 from keras_topk._metric import scorer_of
 from keras_topk._scorer import Scorer
-from keras_topk.report._baselines import BRIER
-from keras_topk.report._estimates import ACCURACY, FRACTION, Kind, Sampling
-from keras_topk.report._rows import GROUPINGS
-from keras_topk.report._sums import Unit
-from keras_topk.report._tally import Scores, Tally, breakdown
-from keras_topk.report._votes import Votes
+from keras_topk.report.compute.baselines import BRIER
+from keras_topk.report.compute.estimates import ACCURACY, FRACTION, Kind, Sampling
+from keras_topk.report.compute.row_scores import GROUPINGS
+from keras_topk.report.compute.sums import Unit
+from keras_topk.report.compute.tally import Scores, Tally, breakdown
+from keras_topk.report.compute.votes import Votes
 
 _KS = (*range(1, 11), 20, 50, 100)
 _KINDS = {

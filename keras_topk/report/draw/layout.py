@@ -11,8 +11,10 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from keras_topk.report import _marks, _tables, _words
-from keras_topk.report._panels import panels
+from keras_topk.report.draw import marks as _marks
+from keras_topk.report.draw.panels import panels
+from keras_topk.report.text import sentences as _words
+from keras_topk.report.text import tables as _tables
 
 _PANEL_WIDTH, _PANEL_HEIGHT = 4.2, 4.1
 _STYLE: dict[Any, Any] = {

@@ -7,18 +7,20 @@ import keras
 import numpy as np
 
 from keras_topk._scorer import Scorer
-from keras_topk.report import _calibration, _estimates, _figures
-from keras_topk.report._baselines import ConstantGuess, Voters
-from keras_topk.report._census import Census
-from keras_topk.report._chunks import Chunk
-from keras_topk.report._classes import told_apart
-from keras_topk.report._figures import Figures, Groupings
-from keras_topk.report._mistakes import Mistakes
-from keras_topk.report._rows import RowReader, Rows, own_scores
-from keras_topk.report._samples import CLUSTERS, grouping_key
-from keras_topk.report._sums import Unit
-from keras_topk.report._votes import Guesses, Votes
-from keras_topk.report._worst import WorstRows
+from keras_topk.report.compute import calibration as _calibration
+from keras_topk.report.compute import estimates as _estimates
+from keras_topk.report.compute import means as _figures
+from keras_topk.report.compute.baselines import ConstantGuess, Voters
+from keras_topk.report.compute.census import Census
+from keras_topk.report.compute.means import Figures, Groupings
+from keras_topk.report.compute.mistakes import Mistakes
+from keras_topk.report.compute.row_scores import RowReader, Rows, own_scores
+from keras_topk.report.compute.sums import Unit
+from keras_topk.report.compute.votes import Guesses, Votes
+from keras_topk.report.compute.worst_rows import WorstRows
+from keras_topk.report.read.chunks import Chunk
+from keras_topk.report.read.classes import told_apart
+from keras_topk.report.read.samples import CLUSTERS, grouping_key
 
 _OTHER_KEYS = (
     *("rows", "skipped_rows", "class_names", "hard_labels", "interval_method", "k"),

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from keras_topk.report._chunks import Chunk
-from keras_topk.report._estimates import Sampling
-from keras_topk.report._samples import CLUSTERS
-from keras_topk.report._sums import Unit
+from keras_topk.report.compute.estimates import Sampling
+from keras_topk.report.compute.sums import Unit
+from keras_topk.report.read.chunks import Chunk
+from keras_topk.report.read.samples import CLUSTERS
 
 
 class Census:

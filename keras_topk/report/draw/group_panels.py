@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from keras_topk.report import _choice, _marks
-from keras_topk.report._marks import STYLES, Panel
-from keras_topk.report._text import Data, clipped, compact
+from keras_topk.report.draw import marks as _marks
+from keras_topk.report.draw.marks import STYLES, Panel
+from keras_topk.report.text import choice as _choice
+from keras_topk.report.text.formats import Data, clipped, compact
 
 _OF_THE_LABEL = {
     "agreement": (

@@ -1,6 +1,6 @@
 """Which of the report's figures are worth showing."""
 
-from keras_topk.report._text import Data, clipped
+from keras_topk.report.text.formats import Data, clipped
 
 SHOWN = 10
 

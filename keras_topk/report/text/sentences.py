@@ -1,7 +1,7 @@
 """The report's conclusions in plain sentences. A difference needs an interval that excludes 0."""
 
-from keras_topk.report import _choice
-from keras_topk.report._text import Data, clipped, count, decimals
+from keras_topk.report.text import choice as _choice
+from keras_topk.report.text.formats import Data, clipped, count, decimals
 
 _MOST_SENTENCES = 5
 _FEWEST_ROWS = 10  # among many tiny groups, some score 0 by chance

@@ -6,9 +6,10 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from keras_topk.report import _choice, _marks
-from keras_topk.report._marks import STYLES, Panel
-from keras_topk.report._text import Data, decimals
+from keras_topk.report.draw import marks as _marks
+from keras_topk.report.draw.marks import STYLES, Panel
+from keras_topk.report.text import choice as _choice
+from keras_topk.report.text.formats import Data, decimals
 
 
 def _rivals(data: Data, name: str) -> dict[str, tuple[Data, _marks.Style]]:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_topk.report._sums import KeyedSums
-from keras_topk.report._votes import Guesses, Votes
+from keras_topk.report.compute.sums import KeyedSums
+from keras_topk.report.compute.votes import Guesses, Votes
 
 LISTED = 20
 LABEL_KINDS = "unanimous", "majority", "split"

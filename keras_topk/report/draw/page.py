@@ -10,7 +10,9 @@ import jinja2
 import numpy as np
 from matplotlib.image import imsave
 
-from keras_topk.report import _figure, _tables, _words
+from keras_topk.report.draw import layout as _figure
+from keras_topk.report.text import sentences as _words
+from keras_topk.report.text import tables as _tables
 
 
 def _as_png(image: np.ndarray) -> str:
@@ -26,7 +28,7 @@ def _as_png(image: np.ndarray) -> str:
 
 
 def render(data: dict[str, Any], examples: Sequence[Any], standalone: bool) -> str:
-    source = resources.files("keras_topk.report").joinpath("page.html").read_text("utf-8")
+    source = resources.files("keras_topk.report.draw").joinpath("page.html").read_text("utf-8")
     return jinja2.Template(source, autoescape=True).render(
         standalone=standalone,
         sentences=_words.sentences(data),

@@ -4,9 +4,11 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from keras_topk.report import _choice, _text, _words
-from keras_topk.report._choice import SHOWN
-from keras_topk.report._text import Data, count, decimals, printable
+from keras_topk.report.text import choice as _choice
+from keras_topk.report.text import formats as _text
+from keras_topk.report.text import sentences as _words
+from keras_topk.report.text.choice import SHOWN
+from keras_topk.report.text.formats import Data, count, decimals, printable
 
 GUESS_NAMES = {"runner_up": "Runner-up", "other_voted": "Another voted", "unvoted": "Unvoted"}
 _BETTER = {"up": "higher", "down": "lower", None: ""}

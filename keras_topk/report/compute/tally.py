@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from keras_topk.report import _estimates
-from keras_topk.report._estimates import Figure, Kind, Sampling, beside
-from keras_topk.report._sums import Entries, Sums, Unit
+from keras_topk.report.compute import estimates as _estimates
+from keras_topk.report.compute.estimates import Figure, Kind, Sampling, beside
+from keras_topk.report.compute.sums import Entries, Sums, Unit
 
 Scores = Mapping[str, np.ndarray]
 

@@ -7,9 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from keras_topk.report import _choice, _marks, _tables
-from keras_topk.report._marks import Panel
-from keras_topk.report._text import Data, clipped, count
+from keras_topk.report.draw import marks as _marks
+from keras_topk.report.draw.marks import Panel
+from keras_topk.report.text import choice as _choice
+from keras_topk.report.text import tables as _tables
+from keras_topk.report.text.formats import Data, clipped, count
 
 _LABELS = {
     "unanimous": "Unanimous: one class has all the votes",

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from keras_topk.report._estimates import FRACTION, Sampling, beside
-from keras_topk.report._rows import CALIBRATION_BINS, CONFIDENCE_BINS, Rows
-from keras_topk.report._sums import Unit
-from keras_topk.report._tally import Tally, breakdown
+from keras_topk.report.compute.estimates import FRACTION, Sampling, beside
+from keras_topk.report.compute.row_scores import CALIBRATION_BINS, CONFIDENCE_BINS, Rows
+from keras_topk.report.compute.sums import Unit
+from keras_topk.report.compute.tally import Tally, breakdown
 
 KEYS = "calibration_error", "top_1_label_share_by_confidence"
 

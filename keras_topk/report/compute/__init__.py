@@ -1,0 +1,1 @@
+"""From chunks of rows to row scores, sums and estimates, as plain data."""

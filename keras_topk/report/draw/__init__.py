@@ -1,0 +1,1 @@
+"""That data as panels and a page. Only this stage needs Matplotlib and Jinja."""

@@ -1,0 +1,1 @@
+"""The user's models, batches and tables, as chunks of rows."""

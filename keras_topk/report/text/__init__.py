@@ -1,0 +1,1 @@
+"""That data as sentences and tables."""
