@@ -1,8 +1,8 @@
 """The score of a row, for each metric: the definitions of docs/metrics.md.
 
-A label has class `ids`, or else `votes`: a weight for each class. `p` is the label and `q` the
-prediction, both scaled to sum to 1. A primitive reads such matrices and returns columns, with one
-value for each row; `_backend/kernels/protocol.py` says which. `0.0 - x` is -x without a negative zero.
+`p` is the label and `q` the prediction, both scaled to sum to 1. Every value here is a column, with
+one entry for each row: the kernels have already read the matrices. `0.0 - x` is -x without a
+negative zero.
 """
 
 import math
@@ -10,41 +10,32 @@ from typing import NamedTuple
 
 from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
-from keras_topk._backend.kernels.protocol import LAST_PLACE, Measure, Rank, Shares, Term
-from keras_topk._backend.ops import Tensor
-from keras_topk._rows import Label
+from keras_topk._backend.kernels.protocol import Rank
+from keras_topk._backend.ops import Size, Tensor
+from keras_topk._labels import ClassId, Label, Votes
+from keras_topk._scores import Scores
 
 
 class Score(NamedTuple):
     value: Tensor
     is_defined: Tensor | None = None  # a row where this is False is invalid
-    confidence: Tensor | None = None  # max(q), from a score whose rows are binned by it
+    confidence: Tensor | None = None  # the probability that calibration error bins the row by
 
 
 # Scores that read only the order of the classes.
 
 
-def top_k(label: Label, scores: Tensor, k: int, ties: str) -> Score:
+def top_k(label: Label, scores: Scores, k: int, ties: str) -> Score:
     """The model's top k holds a class that leads the label."""
-    return top_k_of_rank(rank_of(label, scores, k, ties), scores, k, ties)
-
-
-def rank_of(label: Label, scores: Tensor, k: int, ties: str) -> Rank:
-    """Where the best-scored leader stands. It serves any k up to this one."""
-    kernel = kernel_for(scores)
-    if ties == "first":
-        leader = label.ids if label.votes is None else kernel.first_highest(label.votes.matrix)
-        return kernel.rank(scores, leader, k, by_index=True)
-    return kernel.rank(scores, label.ids if label.votes is None else label.votes, k)
-
-
-def top_k_of_rank(rank: Rank, scores: Tensor, k: int, ties: str) -> Score:
+    rank = label.rank(scores, k, by_index=ties == "first")
     if ties != "average":
         hit = _place(rank, ties) <= k
     elif rank.leaders is None:
         hit = _share_of_places(k - rank.above, rank.tied)
     else:
-        hit = _chance_of_a_leader(k - rank.above, rank.tied, rank.leaders, _first_places(scores, k))
+        hit = _chance_of_a_leader(
+            k - rank.above, rank.tied, rank.leaders, _first_places(scores.matrix, k)
+        )
     return _miss_on_nan(rank.has_nan, hit)
 
 
@@ -75,29 +66,32 @@ def _miss_on_nan(has_nan: Tensor, value: Tensor) -> Score:
     return Score(ops.where(has_nan, 0.0, ops.cast(value, ops.float32)))
 
 
-def reciprocal_rank(label: Label, scores: Tensor, k: int, ties: str) -> Score:
+def reciprocal_rank(label: Label, scores: Scores, k: int, ties: str) -> Score:
     """1 / the place of the best-placed leader, or 0 past k."""
-    rank = rank_of(label, scores, k, ties)
+    rank = label.rank(scores, k, by_index=ties == "first")
     if ties != "average":
         place, chance = _place(rank, ties), 1.0
     else:
         # A column for each place among the tied, with the chance that a leader first lands there,
         # which is hit(place) - hit(place - 1) for the top-k accuracy hit(k).
-        draws, leaders = _first_places(scores, k), 1.0 if rank.leaders is None else rank.leaders
+        draws, leaders = (
+            _first_places(scores.matrix, k),
+            1.0 if rank.leaders is None else rank.leaders,
+        )
         odds = ops.clip(leaders / ops.maximum(rank.tied - draws, 1.0), 0.0, 1.0)
         none_earlier = ops.concat([_ones(rank.tied), ops.row_cumprod(1 - odds)[:, :-1]], 1)
         place, chance = rank.above + 1 + draws, none_earlier * odds
     return _miss_on_nan(rank.has_nan, ops.row_sum(ops.where(place <= k, chance / place, 0.0)))
 
 
-def soft_top_k(label: Label, scores: Tensor, k: int, ties: str) -> Score:
+def soft_top_k(label: Label, scores: Scores, k: int, ties: str) -> Score:
     """The model's top guess is in the label's top k."""
-    if label.votes is None:
+    if not isinstance(label, Votes):
         return top_k(label, scores, 1, ties)
     if ties == "first":
-        return _soft_top_k_by_index(label.votes.matrix, scores, k)
+        return _soft_top_k_by_index(label.votes.matrix, scores.matrix, k)
     cut, credit = soft_cut(label, k)
-    guesses, above, on, has_nan = kernel_for(scores).guesses(scores, label.votes.matrix, cut)
+    guesses, above, on, has_nan = label.kernel.guesses(scores.matrix, label.votes.matrix, cut)
     if ties == "optimistic":
         hit = ops.where(above > 0, 1.0, ops.where(on > 0, credit, 0.0))
     elif ties == "pessimistic":
@@ -107,10 +101,9 @@ def soft_top_k(label: Label, scores: Tensor, k: int, ties: str) -> Score:
     return _miss_on_nan(has_nan, hit)
 
 
-def soft_cut(label: Label, k: int) -> tuple[Tensor, Tensor]:
+def soft_cut(label: Votes, k: int) -> tuple[Tensor, Tensor]:
     """The votes in k-th place, and what a guess with that many earns. One with more earns 1."""
-    assert label.votes is not None
-    cut = kernel_for(label.votes.matrix).cut(label.votes, k)
+    cut = label.kernel.cut(label.votes, k)
     # Leaders are all right, however many they are. A class with no votes never is.
     credit = ops.where(cut.above == 0, 1.0, _share_of_places(k - cut.above, cut.on))
     return cut.value, ops.where(cut.value > 0, credit, 0.0)
@@ -125,27 +118,26 @@ def _soft_top_k_by_index(votes: Tensor, scores: Tensor, k: int) -> Score:
     return _miss_on_nan(has_nan, is_inside & has_votes)
 
 
-def label_share(label: Label, scores: Tensor, k: int) -> Score:
+def label_share(label: Label, scores: Scores, k: int) -> Score:
     """The sum of p over the model's top k."""
-    if label.votes is None:
+    if not isinstance(label, Votes):
         return top_k(label, scores, k, "average")
-    kernel = kernel_for(scores)
-    span = kernel.extremes(scores)
-    cut = kernel.cut(span, k, kernel.vote_sums(label.votes))
+    span = label.kernel.extremes(scores.matrix)
+    cut = label.kernel.cut(span, k, label.shares())
     share = cut.share_above + cut.share_on * _share_of_places(k - cut.above, cut.on)
     return _miss_on_nan(ops.isnan(ops.as_float(span.high)), ops.clip(share, 0.0, 1.0))
 
 
-def listed(label: Label, ids: Tensor, k: int, ties: str) -> Score:
+def listed(label: ClassId, ids: Scores, k: int, ties: str) -> Score:
     """The label is among `ids`, which were already cut to the first k and cannot tie."""
-    return _best_of_list(label, ids, 1.0)
+    return _best_of_list(label, ids.matrix, 1.0)
 
 
-def listed_reciprocal_rank(label: Label, ids: Tensor, k: int, ties: str) -> Score:
-    return _best_of_list(label, ids, 1 / (1 + _first_places(ids, k)))
+def listed_reciprocal_rank(label: ClassId, ids: Scores, k: int, ties: str) -> Score:
+    return _best_of_list(label, ids.matrix, 1 / (1 + _first_places(ids.matrix, k)))
 
 
-def _best_of_list(label: Label, ids: Tensor, worth: Tensor | float) -> Score:
+def _best_of_list(label: ClassId, ids: Tensor, worth: Tensor | float) -> Score:
     """The worth of the best place in the list that has the label. Ids must be whole."""
     value = ops.row_max(ops.cast(ops.as_integer(ids) == label.ids, ops.float32) * worth)
     if not ops.is_float(ids):
@@ -159,45 +151,35 @@ def _best_of_list(label: Label, ids: Tensor, worth: Tensor | float) -> Score:
 # Scores that read the prediction as a distribution.
 
 
-def _shares(scores: Tensor | Shares, from_logits: bool, *measures: Measure) -> Shares:
-    """The report passes `Shares`, so that one pass serves all of its scores."""
-    if isinstance(scores, Shares):
-        return scores
-    return kernel_for(scores).softmax_sums(scores, from_logits, *measures)
+def agreement(label: Label, scores: Scores, from_logits: bool) -> Score:
+    q = scores.shares(from_logits, "entropy")
+    return Score(_agreement(q.entropy, scores.classes()), q.valid)
 
 
-def agreement(label: Label, scores: Tensor, from_logits: bool) -> Score:
-    q = _shares(scores, from_logits, "entropy")
-    return Score(_agreement(q.entropy, q.matrix), q.valid)
+def label_agreement(label: Label, scores: Scores) -> Score:
+    return Score(_agreement(label.entropy(), scores.classes()))
 
 
-def label_agreement(label: Label, scores: Tensor) -> Score:
-    if label.votes is None:
-        return Score(_ones(label.ids))
-    p = kernel_for(label.votes.matrix).vote_sums(label.votes, "entropy")
-    return Score(_agreement(p.entropy, p.matrix))
-
-
-def _agreement(entropy: Tensor, scores: Tensor) -> Tensor:
-    """1 - entropy / log(classes)."""
-    classes = ops.width(scores)
-    most = (
-        math.log(classes) if isinstance(classes, int) else ops.log(ops.cast(classes, ops.float32))
-    )
+def _agreement(entropy: Tensor, classes: Size) -> Tensor:
+    """1 - entropy / log(classes). A lone class has no entropy, so it scores 1."""
+    if isinstance(classes, int):
+        most = math.log(classes)
+    else:
+        most = ops.log(ops.maximum(ops.cast(classes, ops.float32), 2.0))
     return ops.clip(1.0 - entropy / most, 0.0, 1.0)
 
 
-def agreement_error(label: Label, scores: Tensor, from_logits: bool) -> Score:
+def agreement_error(label: Label, scores: Scores, from_logits: bool) -> Score:
     predicted = agreement(label, scores, from_logits)
     return Score(abs(label_agreement(label, scores).value - predicted.value), predicted.is_defined)
 
 
-def cross_entropy(label: Label, scores: Tensor, from_logits: bool) -> Score:
+def cross_entropy(label: Label, scores: Scores, from_logits: bool) -> Score:
     """-sum(p log q). Perplexity is exp of its mean."""
-    q = _shares(scores, from_logits)
+    q = scores.shares(from_logits)
     if not from_logits:
-        return Score(0.0 - _sum_over_label(_times_floored_log, label, q), q.valid)
-    value = 0.0 - _sum_over_label(_times_log, label, q, log_q=True)
+        return Score(0.0 - label.sum_over_label(_times_floored_log, q), q.valid)
+    value = 0.0 - label.sum_over_label(_times_log, q, log_q=True)
     return Score(value, q.valid & ops.isfinite(value))
 
 
@@ -209,10 +191,10 @@ def _times_log(p: Tensor, log_q: Tensor) -> Tensor:
     return p * ops.where(p > 0, log_q, 0.0)  # 0 log 0 is 0
 
 
-def brier(label: Label, scores: Tensor, from_logits: bool) -> Score:
+def brier(label: Label, scores: Scores, from_logits: bool) -> Score:
     """1 - 2 sum(p q) + sum(q^2)."""
-    q = _shares(scores, from_logits, "squares")
-    value = 1 - 2 * _sum_over_label(_product, label, q) + q.squares
+    q = scores.shares(from_logits, "squares")
+    value = 1 - 2 * label.sum_over_label(_product, q) + q.squares
     return Score(ops.maximum(value, 0.0), q.valid)
 
 
@@ -220,7 +202,7 @@ def _product(p: Tensor, q: Tensor) -> Tensor:
     return p * q
 
 
-def overconfidence(label: Label, scores: Tensor, from_logits: bool) -> Score:
+def overconfidence(label: Label, scores: Scores, from_logits: bool) -> Score:
     """max(q) minus the top-1 label share.
 
     Calibration error sums it within bins of max(q), and adds up the absolute values of those sums.
@@ -229,35 +211,27 @@ def overconfidence(label: Label, scores: Tensor, from_logits: bool) -> Score:
     return Score(sure.value - label_share(label, scores, 1).value, sure.is_defined, sure.value)
 
 
-def overlap(label: Label, scores: Tensor, from_logits: bool) -> Score:
+def yes_overestimate(label: Votes, scores: Scores, from_logits: bool) -> Score:
+    """For a sigmoid model: its probability of "yes" minus the label's share of it."""
+    q, p = scores.shares(from_logits), label.shares()
+    predicted = q.of(q.matrix[:, 1:])
+    return Score(predicted - p.of(p.matrix[:, 1:]), q.valid, predicted)
+
+
+def overlap(label: Label, scores: Scores, from_logits: bool) -> Score:
     """The sum of min(p, q)."""
-    q = _shares(scores, from_logits)
-    return Score(ops.clip(_sum_over_label(_smaller, label, q), 0.0, 1.0), q.valid)
+    q = scores.shares(from_logits)
+    return Score(ops.clip(label.sum_over_label(_smaller, q), 0.0, 1.0), q.valid)
 
 
 def _smaller(p: Tensor, q: Tensor) -> Tensor:
     return ops.minimum(p, q)
 
 
-def _sum_over_label(term: Term, label: Label, q: Shares, log_q: bool = False) -> Tensor:
-    """The sum over the classes of a term that is 0 wherever p is, so a class id needs only one."""
-    if label.votes is None:
-        score = ops.take(q.matrix, label.ids)
-        return term(_ones(score), q.log_of(score) if log_q else q.of(score))
-    kernel = kernel_for(q.matrix)
-    return kernel.class_sum(term, kernel.vote_sums(label.votes), q, log_q)
-
-
-def jensen_shannon(label: Label, scores: Tensor, from_logits: bool) -> Score:
+def jensen_shannon(label: Label, scores: Scores, from_logits: bool) -> Score:
     """sqrt((KL(p, m) + KL(q, m)) / 2), where m = (p + q) / 2."""
-    q = _shares(scores, from_logits)
-    kernel = kernel_for(q.matrix)
-    if label.votes is None:
-        # Where p is 0, the term is q log 2. That q is summed, as 1 - q[id] could round to 0.
-        elsewhere = kernel.class_sum(_outside_label, label.ids, q) * math.log(2)
-        divergences = _sum_over_label(_two_divergences, label, q) + elsewhere
-    else:
-        divergences = kernel.class_sum(_two_divergences, kernel.vote_sums(label.votes), q)
+    q = scores.shares(from_logits)
+    divergences = label.sum_of_divergences(_two_divergences, q)
     return Score(ops.sqrt(ops.clip(divergences / 2, 0.0, 1.0)), q.valid)
 
 
@@ -269,45 +243,34 @@ def _two_divergences(p: Tensor, q: Tensor) -> Tensor:
     return p * ops.log1p(ops.maximum(skew, floor)) + q * ops.log1p(ops.maximum(-skew, floor))
 
 
-def _outside_label(p: Tensor, q: Tensor) -> Tensor:
-    return (1 - p) * q
-
-
 # What describes one distribution.
 
 
-def confidence(label: Label, scores: Tensor, from_logits: bool) -> Score:
+def confidence(label: Label, scores: Scores, from_logits: bool) -> Score:
     """max(q)."""
-    q = _shares(scores, from_logits, "confidence")
+    q = scores.shares(from_logits, "confidence")
     return Score(q.confidence, q.valid)
 
 
-def margin(label: Label, scores: Tensor, from_logits: bool) -> Score:
+def margin(label: Label, scores: Scores, from_logits: bool) -> Score:
     """The largest share minus the second largest."""
-    kernel = kernel_for(scores)
-    q, span = kernel.softmax_sums(scores, from_logits), kernel.extremes(scores)
+    q = scores.shares(from_logits)
+    kernel = kernel_for(q.matrix)
+    span = kernel.extremes(q.matrix)
     return Score(q.of(span.high) - q.of(kernel.cut(span, 2).value), q.valid)
 
 
-def label_margin(label: Label, scores: Tensor) -> Score:
-    if label.votes is None:
-        return Score(_ones(label.ids))
-    kernel = kernel_for(scores)
-    p = kernel.vote_sums(label.votes)
-    return Score(p.of(label.votes.high) - p.of(kernel.cut(label.votes, 2).value))
+def label_margin(label: Label, scores: Scores) -> Score:
+    return Score(label.margin())
 
 
-def label_class_count(label: Label, scores: Tensor) -> Score:
-    """How many classes have votes: all above the fewest, and those too unless the fewest is 0."""
-    if label.votes is None:
-        return Score(_ones(label.ids))
-    fewest = kernel_for(scores).cut(label.votes, LAST_PLACE)
-    return Score(fewest.above + ops.where(fewest.value > 0, fewest.on, 0.0))
+def label_class_count(label: Label, scores: Scores) -> Score:
+    return Score(label.class_count())
 
 
-def own(label: Label, scores: Tensor) -> Score:
+def users_score(label: Label, scores: Scores) -> Score:
     """Here `scores` is one column, from the user's own function."""
-    value = ops.cast(scores, ops.float32)
+    value = ops.cast(scores.matrix, ops.float32)
     return Score(value, ops.isfinite(value))
 
 

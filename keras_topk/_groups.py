@@ -9,22 +9,31 @@ import numpy as np
 
 from keras_topk import _formulas, _rows
 from keras_topk._backend import ops
-from keras_topk._backend.kernels import kernel_for
 from keras_topk._backend.ops import Tensor
 from keras_topk._formulas import Score
-from keras_topk._inputs import Batch, Layout
-from keras_topk._rows import Label
+from keras_topk._inputs import Layout
+from keras_topk._labels import ClassId, Label, Votes
+from keras_topk._scores import Scores
 
 # A value this close below a bin's edge is on it: in floats, 6/10 - 3/10 is less than 0.3.
 _EDGE_TOLERANCE = 1e-6
 
 
-class Groups(NamedTuple):
-    """Where the rows of a batch belong."""
+class Membership(NamedTuple):
+    """Which groups the rows of a batch belong to."""
 
     sums: Callable[[Tensor], Tensor]  # from terms for each row to their sums for each group
     is_valid: Tensor | None = None
     among: Tensor | None = None  # how many groups share each row, where that is not 1
+
+
+class Scored(NamedTuple):
+    """What a grouping may go by."""
+
+    label: Label
+    scores: Scores
+    score: Score | None = None
+    given_groups: Tensor | None = None
 
 
 @dataclass(frozen=True)
@@ -35,37 +44,35 @@ class Grouping:
     def layout(self, of_metric: Layout) -> Layout:
         return dataclasses.replace(of_metric, needs_label=of_metric.needs_label or self.needs_label)
 
-    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
+    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
         """Each row's group, which is always in range, and whether it really has one."""
         raise NotImplementedError
 
-    def __call__(self, label: Label, batch: Batch, score: Score) -> Groups:
-        return self._groups(*self.index(label, batch))
-
-    def _groups(self, index: Tensor, is_valid: Tensor | None = None) -> Groups:
+    def assign(self, rows: Scored) -> Membership:
+        index, is_valid = self.index(rows)
         index = ops.reshape(index, (-1,))
-        return Groups(lambda terms: ops.segment_sum(terms, index, self.count), is_valid)
+        return Membership(lambda terms: ops.segment_sum(terms, index, self.count), is_valid)
 
     def _nearest(self, position: Tensor) -> Tensor:
         return ops.clip(ops.as_integer(position), 0, self.count - 1)
 
 
 @dataclass(frozen=True)
-class Classes(Grouping):
+class LeadingClass(Grouping):
     def layout(self, of_metric: Layout) -> Layout:
         return dataclasses.replace(of_metric, needs_label=True, classes=self.count)
 
-    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
+    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
+        assert isinstance(rows.label, ClassId)
         # Nothing else has compared a retrieved id with the number of classes.
-        checked = _rows.read_ids(label.ids, self.count)
+        checked = _rows.read_ids(rows.label.ids, self.count)
         return checked.ids, checked.is_valid
 
-    def __call__(self, label: Label, batch: Batch, score: Score) -> Groups:
-        if (votes := label.votes) is None:
-            return super().__call__(label, batch, score)
-        kernel = kernel_for(votes.matrix)
-        leaders = ops.maximum(kernel.cut(votes, 1).on, 1.0)
-        return Groups(lambda terms: kernel.leader_sums(votes, terms), among=leaders)
+    def assign(self, rows: Scored) -> Membership:
+        if not isinstance(label := rows.label, Votes):
+            return super().assign(rows)
+        leaders = ops.maximum(label.kernel.cut(label.votes, 1).on, 1.0)
+        return Membership(lambda terms: label.kernel.leader_sums(label.votes, terms), among=leaders)
 
 
 @dataclass(frozen=True)
@@ -83,10 +90,10 @@ class Bins(Grouping):
 
 @dataclass(frozen=True)
 class LabelBins(Bins):
-    measure: Callable[[Label, Tensor], Score]
+    measure: Callable[[Label, Scores], Score]
 
-    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        return self.bin_of(self.measure(label, batch.scores).value), None
+    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
+        return self.bin_of(self.measure(rows.label, rows.scores).value), None
 
 
 @dataclass(frozen=True)
@@ -94,22 +101,19 @@ class ConfidenceBins(Bins):
     from_logits: bool
     needs_label = False
 
-    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        confidence = _formulas.confidence(label, batch.scores, self.from_logits)
+    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
+        if rows.score is not None and rows.score.confidence is not None:
+            return self.bin_of(rows.score.confidence), None
+        confidence = _formulas.confidence(rows.label, rows.scores, self.from_logits)
         return self.bin_of(confidence.value), confidence.is_defined
-
-    def __call__(self, label: Label, batch: Batch, score: Score) -> Groups:
-        if score.confidence is None:
-            return super().__call__(label, batch, score)
-        return self._groups(self.bin_of(score.confidence))
 
 
 @dataclass(frozen=True)
 class Given(Grouping):
     needs_label = False
 
-    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        checked = _rows.read_ids(batch.groups, self.count)
+    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
+        checked = _rows.read_ids(rows.given_groups, self.count)
         return checked.ids, checked.is_valid
 
 
@@ -118,5 +122,5 @@ class ClassCounts(Grouping):
     def labels(self) -> tuple[str, ...]:
         return (*map(str, range(1, self.count)), f"{self.count}_or_more")
 
-    def index(self, label: Label, batch: Batch) -> tuple[Tensor, Tensor | None]:
-        return self._nearest(_formulas.label_class_count(label, batch.scores).value - 1), None
+    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
+        return self._nearest(_formulas.label_class_count(rows.label, rows.scores).value - 1), None

@@ -8,18 +8,9 @@ from typing import NamedTuple
 
 from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
-from keras_topk._backend.kernels.protocol import Span
 from keras_topk._backend.ops import Size, Tensor
 from keras_topk._inputs import Batch, Layout
-
-
-class Label(NamedTuple):
-    """Class `ids`, which are always safe to index with, or `votes`, or for no label neither."""
-
-    ids: Tensor = None
-    votes: Span | None = None
-    is_valid: Tensor = None
-    is_skipped: Tensor = None
+from keras_topk._labels import ClassId, Label, Votes
 
 
 class Status(NamedTuple):
@@ -48,17 +39,32 @@ def _join(join: Callable[[Tensor, Tensor], Tensor], *flags: Tensor | None) -> Te
 
 
 def read_label(batch: Batch, layout: Layout, ignore: tuple[int, ...]) -> Label:
+    mask = batch.class_mask
     if batch.votes is not None:
-        return _read_votes(batch.votes, ignore)
+        votes = batch.votes if mask is None else ops.where(mask, ops.as_float(batch.votes), 0.0)
+        return _read_votes(votes, ignore)
     if batch.ids is None:
         return Label()
+    if layout.sigmoid:
+        return _read_votes(_no_and_yes(batch.ids, ignore), ignore)
     if not layout.list_length:
-        return read_ids(batch.ids, ops.width(batch.scores), ignore)
+        label = read_ids(batch.ids, ops.width(batch.scores), ignore)
+        if mask is not None:  # as a one-hot label would be all zero there
+            is_masked = label.is_valid & ~ops.take(mask, label.ids)
+            label.is_skipped = _join(operator.or_, label.is_skipped, is_masked)
+        return label
     label = read_ids(batch.ids, _first_rounded_id(batch.scores), ignore)
     if ops.is_float(batch.ids) or ops.is_float(batch.scores):
         return label
     # Integers are only compared with each other, so an unsigned one may wrap around.
-    return label._replace(ids=ops.as_integer(batch.ids), is_valid=ops.comparable(batch.ids) >= 0)
+    return ClassId(ops.as_integer(batch.ids), ops.comparable(batch.ids) >= 0, label.is_skipped)
+
+
+def _no_and_yes(share_of_yes: Tensor, ignore: tuple[int, ...]) -> Tensor:
+    yes = ops.as_float(share_of_yes)
+    votes = ops.concat([1 - yes, yes], 1)
+    is_padding = _join(operator.or_, *[yes == i for i in ignore])
+    return votes if is_padding is None else ops.where(is_padding, 0.0, votes)
 
 
 def _first_rounded_id(x: Tensor) -> float:
@@ -68,7 +74,7 @@ def _first_rounded_id(x: Tensor) -> float:
     return {8: 2**53, 4: 2**24}.get(ops.item_size(x), 2**8 if "bfloat" in str(x.dtype) else 2**11)
 
 
-def read_ids(ids: Tensor, count: Size, ignore: tuple[int, ...] = ()) -> Label:
+def read_ids(ids: Tensor, count: Size, ignore: tuple[int, ...] = ()) -> ClassId:
     """Valid ids are whole, at least 0, below `count`, and cannot have been rounded."""
     whole = ops.as_integer(ids)
     largest = 2 ** (8 * ops.item_size(whole) - 1) - 1
@@ -78,7 +84,7 @@ def read_ids(ids: Tensor, count: Size, ignore: tuple[int, ...] = ()) -> Label:
     if ops.is_float(ids):
         is_valid &= exact < _first_rounded_id(ids)
     is_skipped = _join(operator.or_, *[exact == i for i in ignore if abs(i) <= largest])
-    return Label(safe, None, is_valid, is_skipped)
+    return ClassId(safe, is_valid, is_skipped)
 
 
 def _read_votes(matrix: Tensor, ignore: tuple[int, ...]) -> Label:
@@ -90,4 +96,4 @@ def _read_votes(matrix: Tensor, ignore: tuple[int, ...]) -> Label:
         leaders = kernel_for(matrix).cut(votes, 1).on
         only_ignored_lead = ops.row_sum(ops.cast(ignored_leads, ops.float32)) == leaders
         is_skipped |= only_ignored_lead & (votes.high > 0)
-    return Label(None, votes, is_valid, is_skipped)
+    return Votes(votes, is_valid, is_skipped)

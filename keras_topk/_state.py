@@ -11,24 +11,30 @@ from dataclasses import dataclass
 
 from keras_topk._backend import ops
 from keras_topk._backend.ops import Tensor
-from keras_topk._groups import Grouping
+from keras_topk._groups import Grouping, Scored
 from keras_topk._inputs import Batch
-from keras_topk._scorer import Scorer
+from keras_topk._labels import Label
+from keras_topk._scorer import Scorer, read_scores
+from keras_topk._scores import Scores
 
 _EXPONENT_BITS = 0x7F80_0000
 
 
 @dataclass(frozen=True)
 class Update:
-    """One step: from a batch and the old state to the new state."""
+    """What a metric adds to its sums."""
 
     scorer: Scorer
     grouping: Grouping | None
 
-    def __call__(self, batch: Batch, state: Tensor) -> Tensor:
-        label = self.scorer.label(batch)
-        score = self.scorer.score(batch, label)
-        groups = self.grouping(label, batch, score) if self.grouping else None
+    def add_batch(self, batch: Batch, state: Tensor) -> Tensor:
+        return self.add_rows(batch, self.scorer.read_label(batch), read_scores(batch), state)
+
+    def add_rows(self, batch: Batch, label: Label, scores: Scores, state: Tensor) -> Tensor:
+        score = self.scorer.score(batch, label, scores)
+        groups = None
+        if self.grouping:
+            groups = self.grouping.assign(Scored(label, scores, score, batch.groups))
         status = self.scorer.status(batch, label, score.is_defined, groups and groups.is_valid)
 
         correct, weight = ops.where(status.is_counted, score.value, 0.0), status.is_counted

@@ -84,7 +84,7 @@ def scores_from(kernel, name, labels, scores, xla=BACKEND == "jax"):
     scorer = SCORERS[name]
 
     def step(labels, scores):
-        return scorer(scorer.layout(scorer.layout.gather(labels, scores)), None)
+        return scorer.score_or_nan(scorer.layout.flatten(scorer.layout.gather(labels, scores)))
 
     with using(kernel):
         return to_numpy((compiled(step) if xla else step)(labels, scores))[:, 0]

@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -117,6 +118,7 @@ else:
 float32: DType = _xp.float32
 float64: DType = _xp.float64
 int32: DType = _xp.int32
+usual_integer: DType = _xp.int64 if BACKEND == "torch" else int32  # what its own losses expect
 exp: _Unary = _math.exp
 expm1: _Unary = _math.expm1
 log: _Unary = _math.log
@@ -182,6 +184,11 @@ def comparable(x: Tensor) -> Tensor:
 def nan_where(condition: Tensor, x: Tensor) -> Tensor:
     """Makes NaN as 0 / 0, because a NaN constant would trip the backends' checks of numerics."""
     return where(condition, 0.0, x) / cast(~condition, x.dtype)
+
+
+def no_gradient() -> AbstractContextManager[Any]:
+    """Only torch records a graph unasked."""
+    return torch.no_grad() if BACKEND == "torch" else nullcontext()
 
 
 def two_sum(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:

@@ -129,9 +129,9 @@ class Cpu(Pieces):
 
     def masses(self, logits: Shares, with_entropy: bool) -> list[Tensor]:
         # Below -87, exp is subnormal, which takes many times as long. exp2 is the faster.
-        depth = (logits.unit - logits.matrix).float().clamp_max_(87)
-        mass = (depth / -math.log(2)).exp2_()
-        return [mass, depth.mul_(mass)] if with_entropy else [mass]
+        gap = (logits.unit - logits.matrix).float().clamp_max_(87)
+        mass = (gap / -math.log(2)).exp2_()
+        return [mass, gap.mul_(mass)] if with_entropy else [mass]
 
 
 def _flag_type(keys: Tensor) -> torch.dtype:

@@ -1,8 +1,8 @@
 """How the active backend runs and caches a step.
 
-`run_step(flatten, step, inputs, state)` is `step(flatten(inputs), state)`, with no gradient. `flatten`
-and `step` are hashable, so that an eager loop can reuse compiled code. A step that is given a
-state returns the next one, and may be run on a part of the rows at a time.
+`run_step(flatten, step, inputs, state)` is `step(flatten(inputs), state)`, with no gradient.
+`flatten` and `step` are hashable, so that an eager loop can reuse compiled code. A step that is
+given a state returns the next one, and may be run on a part of the rows at a time.
 """
 
 import warnings

@@ -10,6 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
+from keras_topk._backend.run.cache import step_cache
+
 _enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # moved in 0.8
 
 
@@ -30,7 +32,7 @@ def _on_any_mesh(function: Callable[..., Any], *args: Any) -> Any:
     return function(*args)
 
 
-@functools.lru_cache(maxsize=256)
+@step_cache
 def _programs(flatten: Callable[..., Any], step: Callable[..., Any]) -> Callable[..., Any]:
     """A step's own programs, by shape, so that a loop over ever new shapes frees old ones."""
 

@@ -1,7 +1,6 @@
 """TensorFlow. Large batches on a CPU go through XLA, whatever mode the caller is in."""
 
 import collections
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,7 @@ import tensorflow as tf
 from tensorflow import Tensor
 
 from keras_topk._backend.kernels.tensorflow import in_xla
+from keras_topk._backend.run.cache import step_cache
 
 # Below this many scores, compiling for a new shape would never pay for itself.
 _XLA_MIN_SIZE = 2**14
@@ -102,14 +102,16 @@ class _Graphs:
 
         rows, width = shape or (None, None)
         specs = [
-            tf.TensorSpec((rows, width if name in ("scores", "votes") else 1), x.dtype)
+            tf.TensorSpec(
+                (rows, width if name in ("scores", "votes", "class_mask") else 1), x.dtype
+            )
             for name, x in given.items()
         ]
         specs += map(tf.TensorSpec.from_tensor, states)
         return tf.function(traced, autograph=False).get_concrete_function(*specs)
 
 
-_graphs = functools.lru_cache(maxsize=256)(_Graphs)
+_graphs = step_cache(_Graphs)
 
 
 def _as_constant(x: Any) -> Tensor | None:

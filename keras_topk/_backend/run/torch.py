@@ -1,7 +1,6 @@
 """torch. A step runs where the scores are."""
 
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any
 
 import keras
@@ -43,6 +42,4 @@ def run_step(flatten: Callable[..., Any], step: Any, inputs: Any, state: Tensor)
     batch = flatten(type(inputs)(*[None if x is None else _on_device(x, device) for x in inputs]))
     if state is not None and state.is_meta and device.type != "meta":
         state = torch.zeros_like(state, device=device)  # left by a build that Keras is retrying
-    # Calling an object itself makes torch 2.11's compiler hash a copy that it has not filled in.
-    function = step if isinstance(step, FunctionType) else step.__call__
-    return function(batch, None if state is None else _on_device(state, device))
+    return step(batch, None if state is None else _on_device(state, device))

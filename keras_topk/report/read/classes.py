@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_topk import _inputs, _options
+from keras_topk import _options
 from keras_topk.report.read.samples import coded
 
 
@@ -42,9 +42,9 @@ class Classes:
         self._given = None if class_names is None else _options.name_list("class", class_names)
         self._order = self._given
         if _is_table(y_pred):
-            self._order = _inputs.column_names(y_pred, axis)
+            self._order = list(map(str, y_pred.axes[axis]))
         elif self._given is None and _is_table(y_true) and y_true.shape == np.shape(y_pred):
-            self._order = _inputs.column_names(y_true, axis)
+            self._order = list(map(str, y_true.axes[axis]))
         if self._given is None or sorted(self._given) == sorted(self._order or ()):
             self._given = self._order
 
@@ -52,7 +52,7 @@ class Classes:
         return list(_options.names("class", self._given, count, distinct=False))
 
     def in_order(self, x: Any) -> Any:
-        return _inputs.in_order(self._order, x, self._axis) if _is_table(x) else x
+        return x
 
     def as_numbers(self, labels: Any) -> Any:
         if not holds_names(labels):
