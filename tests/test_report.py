@@ -10,9 +10,13 @@ import pytest
 import reference
 from helpers import CLASSES, close, measure, only_on
 from report_helpers import ROW, analyse, leaves, tied_data
-from sklearn.metrics import confusion_matrix
+from scipy import stats
+from sklearn import metrics as sklearn
+from sklearn.calibration import calibration_curve
 
 import keras_topk as kt
+from keras_topk import _formulas
+from keras_topk.report.compute import figures
 from keras_topk.report.read import chunks as _chunks
 
 
@@ -113,14 +117,14 @@ def test_mistakes_by_kind_of_label():
 def test_equally_bad_rows_go_by_squared_distance_then_votes():
     votes = [[1, 1, 0, 0], [3, 0, 0, 0], [9, 0, 0, 0], [9, 0, 0, 0], [3, 0, 0, 0]]
     scores = [[0, 0, 1, 1], [0, 0, 1, 0], [0, 0, 1, 1], [0, 0, 1, 0], [0, 1, 0, 0]]
-    worst = analyse(votes, scores, ids=list("abcde"))["mistakes"]["worst_rows"]
+    worst = analyse(votes, scores, ids=list("abcde"), voters=False)["mistakes"]["worst_rows"]
     assert "".join(row["id"] for row in worst) == "dbeca"
 
 
 def test_mistakes():
     votes = [[5, 3, 0], [0, 0, 4], [2, 2, 0], [1, 0, 0], [3, 1, 0]]
     scores = [[1, 8, 1], [9, 1, 0], [1, 2, 7], [9, 1, 0], [0, 1, 1]]
-    mistakes = analyse(votes, scores, class_names=["a", "b", "c"])["mistakes"]
+    mistakes = analyse(votes, scores, class_names=["a", "b", "c"], voters=False)["mistakes"]
     assert [mistakes[key] for key in ("total", "chose_some_votes", "chose_no_votes")] == [
         4,
         1.5,
@@ -137,7 +141,7 @@ def test_many_chunks_of_hard_labels(rng, monkeypatch):
     monkeypatch.setattr(_chunks, "_MAX_ROWS", 256)
     ids, scores = rng.integers(0, 3, 1000), rng.dirichlet(np.ones(3), 1000)
     report = analyse(ids, scores)
-    table = confusion_matrix(ids, scores.argmax(1))
+    table = sklearn.confusion_matrix(ids, scores.argmax(1))
     pairs = report["mistakes"]["confused_pairs"]
     assert [pair["count"] for pair in pairs] == sorted(table[~np.eye(3, dtype=bool)])[::-1]
     assert all(pair["count"] == table[int(pair["label"]), int(pair["guess"])] for pair in pairs)
@@ -158,7 +162,7 @@ def test_many_chunks_of_hard_labels(rng, monkeypatch):
         ([1, -1, 0], ROW, {}, "negative value"),
         ([1, np.nan, 0], ROW, {}, "label holds NaN"),
         (0, [np.nan, 1, 0], {}, "prediction holds NaN"),
-        (0, [2, -1, 0], {}, "from_logits=True"),
+        (0, [2, -1, 0], {}, "from_logits=True.*cosines.*compare"),
         (0, [0, 0, 0], {}, "all zero"),
         (0, [np.inf, 0, 0], {}, "infinite"),
         (0, [np.inf, 0, 0], {"from_logits": True}, r"\+inf"),
@@ -206,7 +210,14 @@ def test_sequences_are_indexed_by_sample_and_position():
         ([0], [ROW], {"metrics": [kt.RowMean(lambda _, q: q[:, 0] / 0, name="x")]}, "Row 0 .*'x'"),
         ([0], [ROW], {"sample_weight": 1e300}, "too much to add up"),
         ([0], [ROW], {"history": [0.5]}, "history"),
-        ([0, 1, 1], [0.8, 0.9, 0.7], {}, "sigmoid"),
+        ([0], [ROW], {"from_logits": True, "metrics": [kt.Perplexity()]}, "'perplexity' has from"),
+        ([0], [ROW], {"metrics": [kt.BrierScore(from_logits=True, name="b")]}, "'b' has from"),
+        ([0], [ROW], {"metrics": [kt.Binary(kt.Perplexity())]}, "'perplexity' is wrapped"),
+        ([0], [ROW], {"voters": 5}, "`voters` needs each class's share"),
+        ([ROW], [ROW], {"voters": 4}, "Row 0 .*cannot come from 4 votes"),
+        ([ROW], [ROW], {"voters": 0}, "cannot come from 0 votes"),
+        ([ROW], [ROW], {"voters": True}, "`voters` must be"),
+        ([0], [ROW], {"title": 3}, "`title`"),
     ],
 )
 @pytest.mark.any_backend
@@ -260,6 +271,162 @@ def test_an_infinite_cross_entropy_is_a_gap_and_spoils_nothing_else():
     assert (data["cross_entropy"]["value"], data["top_1_accuracy"]["value"]) == (None, 0.5)
     assert [g["value"] is None for g in data["cross_entropy_by_site"]["groups"]] == [True, False]
     assert "cross_entropy" in str(report)
+
+
+def test_a_new_figure_takes_one_formula_and_one_line(data, monkeypatch):
+    def root_brier(label, scores, from_logits):
+        return _formulas.Score(_formulas.brier(label, scores, from_logits).value ** 0.5)
+
+    line = figures.Figure(
+        "root_brier", "Root Brier", "", root_brier, "down", (0, 2), by_groups=True
+    )
+    monkeypatch.setitem(figures.FIGURES, line.key, line)
+    options = {"reference": data[0], "groups": {"half": np.arange(200) // 100}, "keep_rows": True}
+    report = kt.Report.from_predictions(*data, **options)
+    expected, result = report.rows.brier_score**0.5, report.to_dict()
+    assert result["root_brier"]["value"] == close(expected.mean())
+    assert result["root_brier"]["difference"]["p_value"] < 0.001
+    assert result["root_brier_by_half"]["groups"][1]["value"] == close(expected[100:].mean())
+    assert "root_brier" in report.to_frame().metric.tolist()
+
+
+@pytest.mark.any_backend
+def test_precision_and_f1_equal_scikit_learns(rng):
+    ids, weights = rng.integers(0, 28, 300), rng.random(300)  # 28 is only guessed, 29 never seen
+    ours, theirs = rng.random((2, 300, 30)) + 0.5 * np.eye(30)[ids]
+    ours[:, [0, 29]] = theirs[:, 29] = 0
+    report = analyse(ids, ours, reference=theirs, sample_weight=weights)
+    for scores, of in [(ours, lambda x: x), (theirs, lambda x: x["reference"])]:
+        given = {"y_true": ids, "y_pred": scores.argmax(1), "sample_weight": weights}
+        assert of(report["macro_f1"])["value"] == close(sklearn.f1_score(**given, average="macro"))
+        for key, score in [("precision", sklearn.precision_score), ("f1", sklearn.f1_score)]:
+            expected = score(**given, labels=range(30), average=None, zero_division=np.nan)
+            values = [of(group)["value"] for group in report[f"{key}_by_class"]["groups"]]
+            assert np.array(values, float) == close(expected)
+
+
+@pytest.mark.any_backend
+def test_with_ties_f1_agrees_with_the_confusion_matrix(data):
+    report = analyse(*data)
+    matrix = np.array(report["mistakes"]["confusion_matrix"])
+    expected = 2 * matrix.diagonal() / (matrix.sum(0) + matrix.sum(1))
+    assert [group["value"] for group in report["f1_by_class"]["groups"]] == close(expected)
+
+
+@pytest.mark.any_backend
+def test_a_new_key_yields_to_the_users_name():
+    names = "macro_f1", "labels", "own", "f1_by_class"
+    own = [kt.MeanAgreement(name=name) for name in names]
+    report = kt.Report.from_predictions([0, 1], [ROW] * 2, metrics=own)
+    result, table = report.to_dict(), report.to_frame()
+    assert [result[name] for name in names] == [result["mean_agreement"]] * 4
+    assert table.query("metric == 'macro_f1'").value.tolist() == [result["macro_f1"]["value"]]
+    assert "own" not in analyse([0, 1], [ROW] * 2)
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize(
+    ("labels", "voters", "kind", "votes"),
+    [
+        ([0, 1], None, "hard", None),
+        ([[1, 0, 0], [0, 1, 0]], None, "hard", None),
+        ([[1, 1, 0], [0, 1, 0]], None, "multi_hot", None),
+        ([[0.5, 0.5, 0], [0, 1, 0]], None, "shares", None),
+        ([[2, 2, 0], [0, 1, 0]], None, "votes", {"min": 1, "mean": 2.5, "max": 4}),
+        ([[0.5, 0.5, 0], [0, 1, 0]], [2, 1], "votes", {"min": 1, "mean": 1.5, "max": 2}),
+        ([[50, 50, 0], [0, 100, 0]], False, "weights", None),
+    ],
+)
+def test_how_the_labels_are_read(labels, voters, kind, votes):
+    report, is_tied = analyse(labels, [ROW] * 2, voters=voters), kind != "hard"
+    assert report["labels"] == {
+        "kind": kind,
+        "is_guessed": voters is None,
+        "votes": votes,
+        "tied_rows": int(is_tied),
+        "top_1_with_ties_split": 0.25 if is_tied else 0.5,
+        "is_binary": False,
+    }
+    assert (report["baselines"]["brier_floor"] is None) == (votes is None)
+    assert report["mistakes"]["worst_rows_by"] == (
+        "votes_times_kl" if votes else "distribution_overlap"
+    )
+
+
+@pytest.mark.any_backend
+def test_rounded_shares_with_their_voters_give_the_report_of_the_counts(data):
+    votes, scores = data
+    voters, weights = votes.sum(1), np.arange(200) > 0
+    percent = (100 * votes / voters[:, None]).round()
+    voters[0] = 0  # of a row that is skipped
+    report = analyse(percent, scores, voters=voters, sample_weight=weights)
+    expected = analyse(votes, scores, sample_weight=weights)
+    assert report["labels"].pop("is_guessed") != expected["labels"].pop("is_guessed")
+    assert leaves(report) == close(leaves(expected))
+    many = voters >= 2
+    share = measure(kt.TopKLabelShare(), votes[many], scores[many])
+    assert report["baselines"]["brier_floor"]["label_share"]["value"] == close(share)
+
+
+@pytest.mark.any_backend
+def test_with_counts_the_worst_rows_go_by_votes_times_kl(rng, monkeypatch):
+    worst = analyse([[1, 0]] * 5 + [[40, 0]] * 5, [[0.1, 0.9]] * 5 + [[0.2, 0.8]] * 5)
+    assert [row["votes"] for row in worst["mistakes"]["worst_rows"]] == [40] * 5 + [1] * 5
+
+    monkeypatch.setattr(_chunks, "_MAX_ROWS", 256)
+    votes = rng.multinomial(rng.integers(1, 9, (100, 7)), [0.5, 0.3, 0.2]).astype(float)
+    ours, theirs = rng.dirichlet(np.ones(3), (2, 100, 7))
+    loss, their_loss = (votes.sum(2) * stats.entropy(votes, x, axis=2) for x in (ours, theirs))
+    mistakes = analyse(votes, ours, reference=theirs)["mistakes"]
+    for key, badness in [("worst_rows", loss), ("worsened_rows", loss - their_loss)]:
+        expected = [[i, badness[i].argmax()] for i in np.argsort(-badness.max(1))[:20]]
+        assert [row["index"] for row in mistakes[key]] == expected
+    first = mistakes["worsened_rows"][0]
+    assert [first["reference"][name] for name in "012"] == close(theirs[tuple(first["index"])])
+
+    votes[-1, -1] = 0.5  # the last row shows that they were no counts
+    overlap = np.minimum(votes / votes.sum(2, keepdims=True), ours).sum(2)
+    worst = analyse(votes, ours)["mistakes"]["worst_rows"]
+    assert [row["index"][0] for row in worst] == np.argsort(overlap.min(1))[:20].tolist()
+
+
+@pytest.mark.parametrize("from_logits", [False, True])
+def test_a_sigmoid_models_calibration(rng, from_logits):
+    p = rng.random(300)
+    labels, scores = 1 * (rng.random(300) < p**2), np.log(p / (1 - p)) if from_logits else p
+    own = [kt.Binary(kt.CrossEntropy(name="loss"), from_logits=from_logits)]
+    report = analyse(labels, scores, from_logits=from_logits, metrics=own)
+    error = kt.Binary(kt.CalibrationError(), from_logits=from_logits)
+    assert report["calibration_error"]["value"] == close(measure(error, labels, scores))
+    assert report["loss"]["value"] == close(sklearn.log_loss(labels, p))
+    shares, probabilities = calibration_curve(labels, p, n_bins=10)
+    bins = report["yes_share_by_probability"]["groups"]
+    assert [group["value"] for group in bins] == close(shares)
+    assert [group["confidence"] for group in bins] == close(probabilities)
+
+
+@pytest.mark.any_backend
+def test_kept_rows():
+    votes, scores = [[0, 3, 3], [0, 0, 0], [1, 4, 0]], [ROW[::-1], ROW, ROW]
+    own = [kt.MeanReciprocalRank(3, name="weight", ignore_class=[1])]
+    options = {"class_names": list("abc"), "ids": list("xyz"), "groups": {"site": list("ppq")}}
+    report = kt.Report.from_predictions(
+        votes, scores, reference=[ROW] * 3, metrics=own, keep_rows=True, **options
+    )
+    rows = report.rows
+    assert rows.index.tolist() == [0, 2]
+    assert rows[["id", "label", "guess", "votes", "site", "reference_guess"]].values.tolist() == [
+        ["x", "c", "c", 6, "p", "a"],
+        ["z", "b", "a", 5, "q", "a"],
+    ]
+    assert rows.weight.to_numpy() == close(np.array([1, np.nan]))
+    brier = report.to_dict()["brier_score"]
+    assert rows.brier_score.mean() == close(brier["value"])
+    assert rows.reference_brier_score.mean() == close(brier["reference"]["value"])
+    tokens = kt.Report.from_predictions([[0, 2]], [[ROW, ROW]], keep_rows=True).rows
+    assert (tokens.index.tolist(), tokens.votes.isna().all()) == ([(0, 0), (0, 1)], True)
+    with pytest.raises(AttributeError, match="keep_rows=True"):
+        _ = kt.Report.from_predictions(votes, scores).rows
 
 
 @only_on("jax")

@@ -50,6 +50,7 @@ def test_weighted_clusters_follow_the_definition(rng):
 
         mean, variance = mean_and_variance(scores.argmax(1) == ids, rows)
         n = min(mean * (1 - mean) / variance, rows.sum())
+        n *= (stats.norm.ppf(0.975) / stats.t.ppf(0.975, len(set(clusters[rows])) - 1)) ** 2
         for bound in report["top_1_accuracy_by_site"]["groups"][site]["interval"]:
             # Wilson's bounds are where the score test reaches 5%.
             assert abs(bound - mean) / (bound * (1 - bound) / n) ** 0.5 == close(
@@ -70,9 +71,14 @@ def test_differences_equal_scipys_paired_test(rng):
             (report[f"{name}_by_site"]["groups"][1], sites == 1),
         ]:
             test, difference = stats.ttest_rel(a[rows], b[rows]), figure["difference"]
-            assert difference["value"] == close(np.mean((a - b)[rows]))
-            assert difference["interval"] == close(list(test.confidence_interval()))
-            assert difference["p_value"] == close(test.pvalue)
+            gains, interval, p_value = (a - b)[rows], test.confidence_interval(), test.pvalue
+            if name == "top_1_accuracy":
+                error = np.hypot(stats.sem(gains), 1 / len(gains))
+                interval = stats.t.interval(0.95, test.df, gains.mean(), error)
+                p_value = 2 * stats.t.sf(abs(gains.mean()) / error, test.df)
+            assert difference["value"] == close(gains.mean())
+            assert difference["interval"] == close(list(interval))
+            assert difference["p_value"] == close(p_value)
         if name == "top_1_accuracy":
             changes = [report["mistakes"][key] for key in ("fixed", "broken")]
             assert changes == close([(a - b).clip(0).sum(), (b - a).clip(0).sum()], 1e-5)
@@ -86,7 +92,7 @@ def test_the_references_figures_are_those_of_its_own_report():
         analyse(votes, theirs, **options),
     )
     names = [name for name, x in alone.items() if isinstance(x, dict) and "value" in x]
-    assert len(names) == 25
+    assert len(names) == 28
     for name in names:
         figure, groups = report[name], alone[name].pop("groups", [])
         assert leaves(figure["reference"]) == close(leaves(alone[name]))
@@ -95,7 +101,9 @@ def test_the_references_figures_are_those_of_its_own_report():
             group["reference"] | {"label": group["label"]} for group in figure.get("groups", [])
         ]
         assert leaves(theirs) == close(leaves(groups))
-    for name in ("calibration_error", "perplexity", "top_1_accuracy_by_class"):
+    p_value = close(report["cross_entropy"]["difference"]["p_value"])
+    assert [*report["perplexity"]["difference"].values()][1:] == [None, p_value]
+    for name in ("calibration_error", "macro_f1", "top_1_accuracy_by_class"):
         assert (
             report[name]["difference"]["interval"] is report[name]["difference"]["p_value"] is None
         )
@@ -103,8 +111,32 @@ def test_the_references_figures_are_those_of_its_own_report():
 
 def test_a_model_does_not_differ_from_itself():
     votes, scores = tied_data()
-    difference = analyse(votes, scores, reference=scores)["top_1_accuracy"]["difference"]
+    difference = analyse(votes, scores, reference=scores)["brier_score"]["difference"]
     assert difference == {"value": 0, "interval": [0, 0], "p_value": 1}
+
+
+def test_rounding_is_no_difference_but_a_small_score_is():
+    rows = np.array([[0.7, 0.2, 0.1]] * 50, "float32")
+    tiny = kt.RowMean(lambda _, q: 1e-12 * q[:, 0], name="tiny")
+    nudged = rows + np.float32([2e-7, 0, 0])
+    report = analyse([0] * 50, nudged, reference=rows, metrics=[tiny])
+    difference = report["cross_entropy"]["difference"]
+    assert (difference["value"] < 0, difference["p_value"]) == (True, 1)
+    assert report["mistakes"]["worsened_rows"] == []
+    report = analyse([0] * 50, rows + np.float32([0.1, 0, 0]), reference=rows, metrics=[tiny])
+    assert report["tiny"]["difference"]["p_value"] < 1e-9
+
+
+@pytest.mark.parametrize("units", [2, 5, 6])
+def test_no_p_value_is_below_the_sign_tests(units):
+    rows, clusters = 3 * units, np.arange(3 * units) // 3
+    report = analyse([0] * rows, [ROW] * rows, reference=[ROW[::-1]] * rows, clusters=clusters)
+    for name, sign, widest in [("top_1_accuracy", 1, 1), ("brier_score", -1, 2)]:
+        difference = report[name]["difference"]
+        assert difference["p_value"] >= stats.binomtest(units, units).pvalue - 1e-12
+        low, high = sorted(sign * bound for bound in difference["interval"])
+        assert (low > 0) == (difference["p_value"] < 0.05) == (units == 6)
+        assert high <= widest
 
 
 RUNS = 2000
@@ -142,6 +174,72 @@ def test_intervals_cover_95_in_100_and_equal_models_rarely_differ(rng, design):
         print(f"{design}, {name}: {covered:.1%} covered, {different:.1%} called different")
         assert 0.93 <= covered <= 0.97
         assert 0.03 < different < 0.07
+
+
+def as_scores(is_right):
+    return np.where(is_right.reshape(-1, 1), np.float32([0.8, 0.2]), np.float32([0.2, 0.8]))
+
+
+@pytest.mark.parametrize("rows", [2, 3, 6, 10, 30, 100, 1000])
+@pytest.mark.parametrize("accuracy", [0.5, 0.95])
+def test_equal_models_rarely_differ_on_few_rows_or_many(rng, rows, accuracy):
+    trials = min(4000, 1_000_000 // rows)
+    models = {name: as_scores(rng.random((trials, rows)) < accuracy) for name in "ab"}
+    labels, groups = np.zeros(trials * rows, "int32"), {"trial": np.arange(trials).repeat(rows)}
+    metrics = [kt.TopKCategoricalAccuracy(1), kt.BrierScore()]
+    table = kt.compare(labels, models, groups=groups, metrics=metrics).to_frame()
+    for name, lines in table.query("model == 'b' and grouping == 'trial'").groupby("metric"):
+        different = lines.p_value < 0.05
+        print(f"{rows} rows at {accuracy}, {name}: {different.mean():.1%} called different")
+        assert different.mean() <= 0.065
+        assert different.mean() > 0.03 or rows < 1000
+        assert different.equals((lines.difference_low > 0) | (lines.difference_high < 0))
+
+
+@pytest.mark.parametrize("clusters", [3, 5, 10, 40])
+def test_accuracy_intervals_cover_with_few_clusters(rng, clusters):
+    is_right = rng.random((RUNS, clusters, 10)) < rng.beta(3, 1, (RUNS, clusters, 1))
+    row = np.arange(is_right.size)
+    table = kt.compare(
+        0 * row,
+        {"model": as_scores(is_right)},
+        metrics=[kt.TopKCategoricalAccuracy(1)],
+        groups={"trial": row // (10 * clusters)},
+        clusters=row // 10,
+    ).to_frame()[1:]
+    covered = np.mean((table.low <= 0.75) & (table.high >= 0.75))
+    print(f"{clusters} clusters: {covered:.1%} covered")
+    assert 0.93 <= covered < 0.995
+
+
+def test_equal_groups_are_rarely_blamed_and_a_weak_one_is_named(rng):
+    blamed, sizes = [], [(200, 20), (20, 200), (5, 800)]
+    for _ in range(8):  # every grouping shuffles the same rows, and so is a trial of its own
+        is_right = rng.random(4000) < 0.8
+        groups = {
+            f"{count} groups, trial {trial}": rng.permutation(np.arange(count).repeat(size))
+            for count, size in sizes
+            for trial in range(12)
+        }
+        standouts = analyse([0] * 4000, as_scores(is_right), groups=groups)["standouts"]
+        blamed += [standouts[name]["lowest"] is not None for name in groups]
+    print(f"equal groups blamed in {np.mean(blamed):.1%} of {len(blamed)} trials")
+    assert np.mean(blamed) <= 0.06
+
+    sites, before = np.arange(4000) // 20, as_scores(is_right)
+    sites[0], is_right[0] = 200, False  # lower still, but on one row
+    is_right[sites == 7] = np.arange(20) < 2
+    report = analyse([0] * 4000, as_scores(is_right), reference=before, groups={"site": sites})
+    assert report["standouts"]["site"] == {"lowest": 7, "worsened": [7]}
+
+
+@pytest.mark.parametrize("hits", [9, 10, 11, 12])
+def test_the_lowest_group_follows_the_binomial_tail(hits):
+    is_right = np.arange(20) < np.array([[hits], [17], [17], [17], [17]])
+    report = analyse([0] * 100, as_scores(is_right), groups={"site": np.arange(100) // 20})
+    is_named = stats.binom.cdf(hits, 20, is_right.mean()) < 0.05 / 5
+    assert is_named == (hits <= 10)
+    assert report["standouts"]["site"]["lowest"] == (0 if is_named else None)
 
 
 def test_a_difference_is_claimed_only_where_its_interval_excludes_0():

@@ -1,44 +1,66 @@
-"""A model's confidence against the share of the label that its guess earns."""
+"""A probability against what came of it, in bins of that probability."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-import numpy as np
+from keras_topk._groups import Bins
+from keras_topk.report.compute import entries
+from keras_topk.report.compute.entries import Entry
+from keras_topk.report.compute.figures import column
+from keras_topk.report.compute.sampling import Sampling
+from keras_topk.report.compute.sums import Rows, Sums
 
-from keras_topk.report.compute.estimates import FRACTION, Sampling, beside
-from keras_topk.report.compute.row_scores import CALIBRATION_BINS, CONFIDENCE_BINS, Rows
-from keras_topk.report.compute.sums import Unit
-from keras_topk.report.compute.tally import Tally, breakdown
-
-KEYS = "calibration_error", "top_1_label_share_by_confidence"
-
-
-class Calibration:
-    """For one model. A reference bins the rows by its own confidence, so nothing is paired."""
-
-    def __init__(self, unit: Unit) -> None:
-        kinds = {"top_1_label_share": FRACTION, "confidence": FRACTION}
-        self._curve = Tally(kinds, CONFIDENCE_BINS.count, unit, is_paired=False)
-        self._gaps = np.zeros(CALIBRATION_BINS.count)
-        self._total = 0.0
-
-    def add(self, rows: Rows, weights: np.ndarray, units: np.ndarray) -> None:
-        entries = self._curve.entries([rows.scores], weights, units)
-        self._curve.add(entries, rows.groups["confidence"])
-        share, confidence = entries.values
-        gaps = weights * (confidence - share)
-        self._gaps += np.bincount(rows.groups["calibration"], gaps, len(self._gaps))
-        self._total += weights.sum()
-
-    def finish(self, sampling: Sampling) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-        shares, confidences = (self._curve.figures(name, sampling) for name in self._curve.kinds)
-        error = {"value": float(abs(self._gaps).sum() / self._total), "interval": None}
-        error |= {key: sum(share[key] for share in shares) for key in ("rows", "support")}
-        curve = [a | {"confidence": b["value"]} for a, b in zip(shares, confidences, strict=True)]
-        return error, curve
+CURVE_BINS, ERROR_BINS = Bins(10), Bins(15)
 
 
-def finish(models: list[Calibration], sampling: Sampling) -> dict[str, Any]:
-    (error, curve), *others = (model.finish(sampling) for model in models)
-    for their_error, their_curve in others:
-        error, curve = beside(error, their_error), list(map(beside, curve, their_curve))
-    return dict(zip(KEYS, (error, breakdown(CONFIDENCE_BINS.labels(), curve)), strict=True))
+class Forecast(NamedTuple):
+    """The names of two columns of row scores."""
+
+    outcome: str
+    probability: str
+
+
+def forecasts(is_binary: bool) -> list[Forecast]:
+    """The last of them gives the calibration error."""
+    of_yes = [Forecast("yes_share", "probability")] if is_binary else []
+    return [Forecast("top_1_label_share", "confidence"), *of_yes]
+
+
+class Reliability:
+    """Each model bins the rows by its own probabilities, so nothing is paired."""
+
+    def __init__(self, forecast: Forecast, sampling: Sampling, models: int) -> None:
+        self._forecast, self._sampling, columns = forecast, sampling, [*map(column, forecast)]
+        self._curves = [
+            Sums(columns, sampling.unit, groups=CURVE_BINS.count) for _ in range(models)
+        ]
+        self._errors = [Sums(columns, None, groups=ERROR_BINS.count) for _ in range(models)]
+
+    def add(self, rows: Rows) -> None:
+        for scores, *all_sums in zip(rows.scores, self._curves, self._errors, strict=True):
+            for sums, bins in zip(all_sums, (CURVE_BINS, ERROR_BINS), strict=True):
+                sums.add(rows.with_scores(scores), scores[bin_key(self._forecast, bins)])
+
+    def _error(self, sums: Sums) -> Entry:
+        (outcomes, probabilities), weight = sums.s[0], float(sums.w.sum())
+        return {
+            "value": float(abs(probabilities - outcomes).sum() / weight),
+            "interval": None,
+            "rows": float(sums.rows.sum()),
+            "support": weight * self._sampling.weight_scale,
+        }
+
+    def _curve(self, sums: Sums) -> Sequence[Entry]:
+        bins = zip(*entries.figures(sums, self._sampling).values(), strict=True)
+        return [outcome | {"confidence": probability["value"]} for outcome, probability in bins]
+
+    def finish(self) -> dict[str, Entry]:
+        curve = list(map(entries.unpaired, *map(self._curve, self._curves)))
+        return {
+            "calibration_error": entries.unpaired(*map(self._error, self._errors)),
+            entries.key_of(*self._forecast): entries.breakdown(CURVE_BINS.labels(), curve),
+        }
+
+
+def bin_key(forecast: Forecast, bins: Bins) -> str:
+    return f"{forecast.probability}_in_{bins.count}_bins"

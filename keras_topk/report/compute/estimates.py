@@ -1,84 +1,68 @@
-"""From sums to figures: means, their 95% intervals, and paired differences."""
+"""From sums to means, their 95% intervals, and paired tests: the rules of docs/report.md.
 
-import math
-from collections.abc import Mapping
+Every array has a value for each group, and NaN for a gap.
+"""
+
 from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from keras_topk.report.compute.sums import Sums, Unit
+from keras_topk.report.compute.sums import Sums
 
-Figure = dict[str, Any]
-_Z = NormalDist().inv_cdf(0.975)
-
-
-class Kind(NamedTuple):
-    """What a figure is the mean of."""
-
-    is_accuracy: bool = False
-    low: float = -math.inf
-    high: float = math.inf
-    is_log: bool = False  # then the figure is exp(mean)
+LEVEL = 0.05
+_Z = NormalDist().inv_cdf(1 - LEVEL / 2)
 
 
-ACCURACY, FRACTION = Kind(True, 0, 1), Kind(False, 0, 1)
+class Estimate(NamedTuple):
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
-class Sampling(NamedTuple):
-    """What holds for all the figures of a report."""
+class Variance(NamedTuple):
+    """Of a mean, from one source of chance, with its degrees of freedom."""
 
-    unit: Unit
-    is_plain: bool  # each row is a unit of its own, and all weigh the same
-    weight_scale: float  # the weights in the sums were divided by this
-
-
-def method(unit: Unit) -> str:
-    independent = {
-        "row": "Rows are taken as independent; if they are not, pass `clusters`.",
-        "sample": "The rows of one sample may be correlated; samples are taken as independent.",
-        "cluster": "The rows of one cluster may be correlated; clusters are taken as independent.",
-    }
-    return (
-        "95% intervals: Wilson's for accuracies, on the effective number of rows; Student's t for "
-        f"other means and for paired differences. {independent[unit]}"
-    )
+    value: np.ndarray
+    freedom: np.ndarray | float
 
 
-def number(x: float) -> float | None:
-    return float(x) if math.isfinite(x) else None
+def _between_units(sums: Sums, series: int, column: int) -> tuple[np.ndarray, Variance]:
+    """The mean, and G / (G - 1) * the sum over the G units of (S - mean W)² / (sum W)²."""
+    sums.close()
+    s, sw, ss = (x[series, column] for x in (sums.s, sums.sw, sums.ss))
+    mean, freedom = s / sums.w, np.where(sums.units > 1, sums.units - 1, np.nan)
+    spread = ss - 2 * mean * sw + mean**2 * sums.ww
+    spread = np.where(spread < 1e-13 * ss, 0, spread)  # what is left is rounding
+    variance = sums.units / freedom * spread / sums.w**2
+    return mean, Variance(np.where(sums.ww > 1e-280, variance, np.nan), freedom)
 
 
-def _numbers(x: np.ndarray) -> list[Any]:
-    return np.where(np.isfinite(x), x, np.array(None)).tolist()
+def _between_runs(sums: Sums, column: int, *models: int) -> list[Variance]:
+    """s² / runs, for each of the models that has several."""
+    means = [sums.s_by_run[list(sums.models.runs[model]), column] / sums.w for model in models]
+    return [Variance(x.var(0, ddof=1) / len(x), len(x) - 1) for x in means if len(x) > 1]
 
 
-def _intervals(low: np.ndarray, high: np.ndarray) -> list[list[float] | None]:
-    known, result = np.flatnonzero(np.isfinite(low + high)), [None] * len(low)
-    for group, interval in zip(known.tolist(), np.c_[low, high][known].tolist(), strict=True):
-        result[group] = interval
-    return result  # type: ignore[return-value]
+def _added(first: Variance, *others: Variance) -> Variance:
+    """The degrees of freedom are Welch and Satterthwaite's."""
+    if not others:
+        return first
+    total = first.value + sum(x.value for x in others)
+    freedom = 1 / sum((x.value / total) ** 2 / x.freedom for x in (first, *others))
+    return Variance(total, np.where(total > 0, freedom, first.freedom))
 
 
-def _mean_and_variance(sums: Sums, series: int) -> tuple[np.ndarray, np.ndarray]:
-    """The variance of the mean: G / (G - 1) * sum over the G units of (S - mean W)² / (sum W)²."""
-    mean = sums.s[series] / sums.w
-    spread = sums.ss[series] - 2 * mean * sums.sw[series] + mean**2 * sums.ww
-    spread = np.where(spread < 1e-13 * sums.ss[series], 0, spread)  # what is left is rounding
-    variance = sums.units / (sums.units - 1) * spread / sums.w**2
-    return mean, np.where((sums.units > 1) & (sums.ww > 1e-280), variance, np.nan)
-
-
-def _reach(sums: Sums, variance: np.ndarray) -> np.ndarray:
+def _t(freedom: np.ndarray | float) -> np.ndarray:
     from scipy.special import stdtrit
 
-    return stdtrit(np.where(sums.units > 1, sums.units - 1, np.nan), 0.975) * np.sqrt(variance)
+    distinct, places = np.unique(freedom, return_inverse=True)  # stdtrit is slow
+    return np.where(np.isinf(distinct), _Z, stdtrit(distinct, 1 - LEVEL / 2))[places]
 
 
-def _effective_rows(sums: Sums, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """How many plain rows would give this variance; where it says nothing, Kish's count."""
-    kish = sums.w**2 / sums.ww
-    return np.minimum(np.where(variance > 0, mean * (1 - mean) / variance, kish), sums.rows)
+def _student(mean: np.ndarray, variance: Variance) -> tuple[np.ndarray, np.ndarray]:
+    reach = _t(variance.freedom) * np.sqrt(variance.value)
+    return mean - reach, mean + reach
 
 
 def _wilson(mean: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -88,46 +72,62 @@ def _wilson(mean: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return np.minimum(low, mean), np.maximum(high, mean)
 
 
-@np.errstate(all="ignore")  # an empty group is NaN, and then None
-def figures(sums: Sums, series: int, kind: Kind, sampling: Sampling) -> list[Figure]:
-    """One for each group."""
-    mean, variance = _mean_and_variance(sums, series)
-    if kind.is_accuracy:
-        rows = sums.rows if sampling.is_plain else _effective_rows(sums, mean, variance)
-        low, high = _wilson(mean, rows)
-    else:
-        low, high = mean + np.outer([-1, 1], _reach(sums, variance))
-    mean, low, high = np.clip([mean, low, high], kind.low, kind.high)
-    if kind.is_log:
-        mean, low, high = np.exp([mean, low, high])
-    support = sums.w * sampling.weight_scale
-    columns = _numbers(mean), _intervals(low, high), sums.rows.tolist(), _numbers(support)
-    return [
-        {"value": value, "interval": interval, "rows": rows, "support": support}
-        for value, interval, rows, support in zip(*columns, strict=True)
+@np.errstate(all="ignore")
+def effective_rows(sums: Sums, column: int, model: int, is_plain: bool) -> np.ndarray:
+    """How many independent rows of equal weight would leave an accuracy this uncertain."""
+    mean, units = _between_units(sums, model, column)
+    of_one_row, rows = mean * (1 - mean), sums.rows
+    if not is_plain:  # where the variance says nothing, Kish's count stands in
+        rows = np.where(units.value > 0, of_one_row / units.value, sums.w**2 / sums.ww)
+        rows = np.minimum(rows, sums.rows)
+    # Wilson's formula takes the variance as known. One that is estimated from a few clusters or
+    # runs is not, so the rows are scaled down until z reaches as far as t would.
+    has_larger_units = (sums.units > 1) & (sums.units < sums.rows - 1e-6)
+    runs = [
+        Variance(np.where(of_one_row > 0, x.value / of_one_row, 0), x.freedom)
+        for x in _between_runs(sums, column, model)
     ]
+    total = _added(Variance(1 / rows, np.where(has_larger_units, units.freedom, np.inf)), *runs)
+    return (_Z / _t(total.freedom)) ** 2 / total.value
 
 
 @np.errstate(all="ignore")
-def differences(sums: Sums, series: int) -> list[Figure]:
-    """For each group, the paired t-test of a series of differences."""
+def mean(sums: Sums, column: int, model: int, is_plain: bool) -> Estimate:
+    figure, (value, units) = sums.figures[column], _between_units(sums, model, column)
+    if figure.is_accuracy:
+        bounds = _wilson(value, effective_rows(sums, column, model, is_plain))
+    else:
+        bounds = _student(value, _added(units, *_between_runs(sums, column, model)))
+    estimate = np.clip([value, *bounds], *figure.range)
+    return Estimate(*(np.exp(estimate) if figure.is_log else estimate))
+
+
+@np.errstate(all="ignore")
+def difference(sums: Sums, column: int, model: int) -> tuple[Estimate, np.ndarray]:
+    """The model minus the reference, and the two-sided p-value."""
     from scipy.special import stdtr
 
-    mean, variance = _mean_and_variance(sums, series)
-    reach = _reach(sums, variance)
-    t = np.where((mean == 0) & (variance == 0), 0, mean / np.sqrt(variance))
-    columns = _numbers(mean), _intervals(mean - reach, mean + reach)
-    return [
-        {"value": value, "interval": interval, "p_value": p}
-        for value, interval, p in zip(
-            *columns, _numbers(2 * stdtr(sums.units - 1, -abs(t))), strict=True
-        )
-    ]
+    figure, models, place = sums.figures[column], sums.models, sums.models.compared().index(model)
+    value, units = _between_units(sums, len(models.runs) + place, column)
+    if figure.is_accuracy:  # rows that never differ are no proof that none could
+        units = units._replace(value=units.value + 1 / sums.rows**2)
+    variance = _added(units, *_between_runs(sums, column, model, models.reference))
+    t = np.where((value == 0) & (variance.value == 0), 0, value / np.sqrt(variance.value))
+    least = np.minimum(2 ** (1 - sums.differing_units[place, column]), 1)  # a sign test's lowest
+    p_value = np.maximum(2 * stdtr(variance.freedom, -abs(t)), least)
+    if figure.is_log:  # a difference of exponentials is no mean of rows, but has the mean's sign
+        ours, theirs = np.exp(sums.s[[model, models.reference], column] / sums.w)
+        return Estimate(ours - theirs, value * np.nan, value * np.nan), p_value
+    widest = figure.range[1] - figure.range[0]
+    low, high = np.clip(_student(value, variance), -widest, widest)
+    stretched = np.where(p_value >= LEVEL, [np.minimum(low, 0), np.maximum(high, 0)], [low, high])
+    return Estimate(value, *stretched), p_value
 
 
-def beside(figure: Figure, reference: Mapping[str, Any]) -> Figure:
-    """A comparison that is no mean of the rows' differences, and so has no interval."""
-    values = figure["value"], reference["value"]
-    value = None if None in values else values[0] - values[1]
-    difference = {"value": value, "interval": None, "p_value": None}
-    return figure | {"reference": reference, "difference": difference}
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's adjusted p-values, along the first axis. A gap is no test."""
+    order = np.argsort(p_values, 0)  # NaN comes last
+    ascending = np.take_along_axis(p_values, order, 0)
+    tests_left = np.isfinite(ascending)[::-1].cumsum(0)[::-1]
+    adjusted = np.minimum(np.maximum.accumulate(ascending * tests_left), 1)
+    return np.take_along_axis(adjusted, np.argsort(order, 0), 0)

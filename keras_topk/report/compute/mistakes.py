@@ -1,12 +1,13 @@
 """The top-1 mistakes: how wrong they are, and which classes they confuse."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from keras_topk.report.compute.sums import KeyedSums
-from keras_topk.report.compute.votes import Guesses, Votes
+from keras_topk.report.compute.votes import TopGuesses, Votes
 
 LISTED = 20
 LABEL_KINDS = "unanimous", "majority", "split"
@@ -21,8 +22,15 @@ class Mistakes:
         self._kinds = np.zeros(len(LABEL_KINDS) * len(GUESS_KINDS))
         self._pairs = KeyedSums(1)
         self._matrix = np.zeros((classes, classes)) if classes <= _MAX_MATRIX_CLASSES else None
+        self._changes: Counter[str] = Counter()
 
-    def add(self, votes: Votes, guesses: Guesses, weights: np.ndarray) -> None:
+    def add_changes(self, ours: TopGuesses, theirs: TopGuesses) -> None:
+        """Counts rows, whatever they weigh, that only one of the two models gets right."""
+        gains = ours.mean(ours.is_right) - theirs.mean(theirs.is_right)
+        fixed, broken = float(gains.clip(min=0).sum()), float((-gains).clip(min=0).sum())
+        self._changes.update({"fixed": fixed, "broken": broken})
+
+    def add(self, votes: Votes, guesses: TopGuesses, weights: np.ndarray) -> None:
         weight = weights[guesses.row] * guesses.part
         missed = weight * ~guesses.is_right
         has_majority = votes.most > (0.5 + 1e-6) * votes.total
@@ -39,7 +47,7 @@ class Mistakes:
             right = np.bincount(guesses.column, weight - missed, self._classes)
             self._matrix += leaders.T @ wrong + np.diag(right)
 
-    def _add_pairs(self, votes: Votes, guesses: Guesses, missed: np.ndarray) -> None:
+    def _add_pairs(self, votes: Votes, guesses: TopGuesses, missed: np.ndarray) -> None:
         # A tie for the best score names no class to be confused with.
         guess, weight = np.zeros(len(votes.total), int), np.zeros(len(votes.total))
         guess[guesses.row], weight[guesses.row] = guesses.column, missed * (guesses.part == 1)
@@ -71,4 +79,5 @@ class Mistakes:
                 {"label": names[label], "guess": names[guess], "count": float(count * weight_scale)}
                 for label, guess, count in zip(labels, guesses, counts[top], strict=True)
             ],
+            **self._changes,
         }

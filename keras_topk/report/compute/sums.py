@@ -1,28 +1,67 @@
-"""The sums behind weighted means and their variances, by group.
+"""The one accumulator: sums behind weighted means and their variances, by model and group.
 
-Rows of one unit may be correlated, so a unit's rows are added up before anything is squared.
+A unit is a row, a sample or a cluster: whatever is taken as independent. Its rows may be
+correlated, so they are added up before anything is squared.
 """
 
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from keras_topk.report.compute.figures import ANY, Figure
+
 Unit: TypeAlias = Literal["row", "sample", "cluster"]
+Columns: TypeAlias = Mapping[str, np.ndarray]  # a value for each row, by name
+
+ALL = slice(None)
+ROUNDING = 1e-6  # row scores are float32, so a smaller relative difference means nothing
 
 
-def by_group(terms: np.ndarray, groups: np.ndarray | None, count: int) -> np.ndarray:
-    """From (series, rows) to (series, groups)."""
+class Models(NamedTuple):
+    """For each model, which of a chunk's predictions are its training runs."""
+
+    runs: Sequence[Sequence[int]] = ((0,),)
+    reference: int = 0
+
+    def compared(self) -> list[int]:
+        return [model for model in range(len(self.runs)) if model != self.reference]
+
+
+ONE_MODEL, TWO_MODELS = Models(), Models([[0], [1]], reference=1)
+
+
+class Rows(NamedTuple):
+    """A chunk's counted rows."""
+
+    scores: Sequence[Columns]  # one entry for each run
+    weights: np.ndarray
+    units: np.ndarray
+    groups: Columns
+
+    def with_scores(self, *scores: Columns) -> "Rows":
+        return self._replace(scores=scores)
+
+    def select(self, rows: Any) -> "Rows":
+        """Leaves the scores behind, as few of them are needed for any one selection."""
+        groups = {name: codes[rows] for name, codes in self.groups.items()}
+        return Rows((), self.weights[rows], self.units[rows], groups)
+
+
+def _by_group(terms: np.ndarray, groups: np.ndarray | None, count: int) -> np.ndarray:
+    """From (..., rows) to (..., groups)."""
     if groups is None:
-        return terms.sum(1, keepdims=True)
-    return np.array([np.bincount(groups, series, count) for series in terms], float)
+        return terms.sum(-1, keepdims=True)
+    sums = [np.bincount(groups, terms[line], count) for line in np.ndindex(terms.shape[:-1])]
+    return np.array(sums, float).reshape(*terms.shape[:-1], count)
 
 
 class KeyedSums:
-    """Sums of some series, for each integer key that has come up."""
+    """Sums of some lines of terms, for each integer key that has come up."""
 
-    def __init__(self, series: int) -> None:
+    def __init__(self, lines: int) -> None:
         self._parts: list[tuple[np.ndarray, np.ndarray]] = []
-        self.replace(np.zeros(0, int), np.zeros((series, 0)))
+        self.replace(np.zeros(0, int), np.zeros((lines, 0)))
 
     def replace(self, keys: np.ndarray, sums: np.ndarray) -> None:
         self._parts, self.size, self._added = [(keys, sums)], len(keys), 0
@@ -38,56 +77,90 @@ class KeyedSums:
         if self._added:
             keys, terms = (np.concatenate(x, axis=-1) for x in zip(*self._parts, strict=True))
             keys, slots = np.unique(keys, return_inverse=True)
-            self.replace(keys, by_group(terms, slots, len(keys)))
+            self.replace(keys, _by_group(terms, slots, len(keys)))
         return self._parts[0]
 
 
-class Entries(NamedTuple):
-    """Rows, or parts of rows, with what is averaged over them."""
-
-    values: np.ndarray  # (series, entries)
-    weights: np.ndarray
-    units: np.ndarray
-    parts: np.ndarray | None = None
-
-    def select(self, rows: np.ndarray, parts: np.ndarray | None = None) -> "Entries":
-        weights = self.weights[rows] if parts is None else self.weights[rows] * parts
-        return Entries(self.values[:, rows], weights, self.units[rows], parts)
-
-
 class Sums:
-    """With a unit's weight W and weighted score S, this sums 1, W, W², S, S W and S² over units."""
+    """With a unit's weight W and weighted score S, this sums 1, W, W², S, S W and S² over units.
 
-    def __init__(self, series: int, groups: int, unit: Unit) -> None:
+    The sums of S have the axes (series, figure, group). The series are each model's row scores,
+    averaged over its runs, and then each compared model's minus the reference's. With
+    `unit=None` only W and S are summed, which gives means without intervals.
+    """
+
+    def __init__(
+        self,
+        figures: Sequence[Figure],
+        unit: Unit | None,
+        models: Models = ONE_MODEL,
+        groups: int = 1,
+    ) -> None:
+        self.figures, self.models, self._unit, self._groups = figures, models, unit, groups
+        self._shape = 2 * len(models.runs) - 1, len(figures)
         self.rows, self.units, self.w, self.ww = np.zeros((4, groups))
-        self.s, self.sw, self.ss = np.zeros((3, series, groups))
-        self._groups, self._unit = groups, unit
-        self._open = KeyedSums(1 + series)  # units that may yet gain rows, by unit and group
+        self.s, self.sw, self.ss = np.zeros((3, *self._shape, groups))
+        self.differing_units = np.zeros((len(models.compared()), len(figures), groups))
+        self.s_by_run = np.zeros((sum(map(len, models.runs)), len(figures), groups))
+        self._open = KeyedSums(1 + self._shape[0] * len(figures))  # units that may yet gain rows
 
-    def add(self, entries: Entries, groups: np.ndarray | None = None) -> None:
-        values, weights, units, parts = entries
+    @np.errstate(invalid="ignore")  # two infinite cross-entropies differ by NaN, which is a gap
+    def add(
+        self, rows: Rows, groups: np.ndarray | None = None, chosen: Any = ALL, parts: Any = None
+    ) -> None:
+        """Adds the `chosen` rows. One that several groups share is chosen once for each part."""
+        weights = rows.weights[chosen] if parts is None else rows.weights[chosen] * parts
         if not len(weights):
             return
         self.rows += len(weights) if groups is None else np.bincount(groups, parts, self._groups)
-        if self._unit == "row":
-            self._add_units(weights, values * weights, groups)
+        terms = self._series(rows, chosen, weights, groups)
+        if self._unit in ("row", None):
+            self._add_units(weights, terms, groups)
             return
+        units = rows.units[chosen]
         keys = units * self._groups + (0 if groups is None else groups)
-        self._open.add(keys, np.vstack([weights, values * weights]))
-        if self._unit == "sample":  # they come in order
+        self._open.add(keys, np.vstack([weights, terms.reshape(-1, len(weights))]))
+        if self._unit == "sample":  # samples come in order, so all before the last are complete
             self.close(units[-1] * self._groups)
 
+    def _series(self, rows: Rows, chosen: Any, weights: np.ndarray, groups: Any) -> np.ndarray:
+        terms, runs = np.empty((*self._shape, len(weights))), self.models.runs
+        for model, column in np.ndindex(len(runs), len(self.figures)):
+            scores = [rows.scores[run][self.figures[column].key][chosen] for run in runs[model]]
+            if len(scores) > 1:
+                by_run = _by_group(np.multiply(scores, weights), groups, self._groups)
+                self.s_by_run[runs[model], column] += by_run
+                scores = [np.mean(scores, 0, float)]
+            np.multiply(scores[0], weights, out=terms[model, column])
+        for series, model in enumerate(self.models.compared(), len(runs)):
+            np.subtract(terms[model], terms[self.models.reference], out=terms[series])
+        return terms
+
+    @np.errstate(invalid="ignore")
     def close(self, below: float = np.inf) -> None:
-        """Adds the units that are complete."""
+        """Adds the units that are complete: by default, all."""
         keys, sums = self._open.merged()
-        end = np.searchsorted(keys, below)
-        groups = keys[:end] % self._groups if self._groups > 1 else None
-        self._add_units(sums[0, :end], sums[1:, :end], groups)
-        self._open.replace(keys[end:], sums[:, end:].copy())
+        if end := np.searchsorted(keys, below):
+            groups = keys[:end] % self._groups if self._groups > 1 else None
+            self._add_units(sums[0, :end], sums[1:, :end].reshape(*self._shape, end), groups)
+            self._open.replace(keys[end:], sums[:, end:].copy())
 
     def _add_units(self, w: np.ndarray, s: np.ndarray, groups: np.ndarray | None) -> None:
+        def total(a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
+            if groups is None and b is not None:
+                return np.einsum("...i,...i->...", a, b)[..., None]  # without storing a * b
+            return _by_group(a if b is None else a * b, groups, self._groups)
+
+        self.w += total(w)
+        self.s += total(s)
+        if self._unit is None:
+            return
         self.units += len(w) if groups is None else np.bincount(groups, minlength=self._groups)
-        for sums, terms in [(self.w, w), (self.ww, w * w)]:
-            sums += by_group(terms[None], groups, self._groups)[0]
-        for sums, terms in [(self.s, s), (self.sw, s * w), (self.ss, s * s)]:
-            sums += by_group(terms, groups, self._groups)
+        self.ww += total(w, w)
+        self.sw += total(s, w)
+        self.ss += total(s, s)
+        for column, figure in enumerate(self.figures if self.models.compared() else ()):
+            # Our formulas work with numbers near 1, but a user's function may have any scale.
+            size = abs(s[self.models.reference, column]) + (0 if figure.range == ANY else w)
+            differs = abs(s[len(self.models.runs) :, column]) > ROUNDING * size
+            self.differing_units[:, column] += total(differs)

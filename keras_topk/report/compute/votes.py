@@ -19,11 +19,11 @@ class Votes:
         self.classes = np.bincount(self.row)  # like the rest, one value for each row
         self._starts = self.classes.cumsum() - self.classes
         self.total, self.most = self.sum(self.count), self._highest(self.count)
-        leads = self.count == self.most[self.row]
-        self.runner_up = self._highest(self.count * ~leads)  # the most votes short of the lead
+        self.leads = self.count == self.most[self.row]
+        self.runner_up = self._highest(self.count * ~self.leads)  # the most short of the lead
         self.share = self.count / self.total[self.row]
 
-        leading = np.flatnonzero(leads)
+        leading = np.flatnonzero(self.leads)
         self.leader_row, self.leader = self.row[leading], self.column[leading]
         self.leaders = np.bincount(self.leader_row)
         self.leader_part = 1 / self.leaders[self.leader_row]  # tied leaders split their row
@@ -39,7 +39,7 @@ class Votes:
         return votes.astype(float)
 
 
-class Guesses:
+class TopGuesses:
     """An entry for each class with its row's best score. Tied guesses split the row."""
 
     def __init__(self, scores: np.ndarray, votes: Votes) -> None:

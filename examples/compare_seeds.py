@@ -1,0 +1,28 @@
+"""Trains three seeds each of two small networks, compares them, and writes comparison.csv.
+
+The data are scikit-learn's digits, so nothing is downloaded.
+"""
+
+import keras
+from sklearn.datasets import load_digits
+
+import keras_topk
+
+images, digits = load_digits(return_X_y=True)
+x_train, x_test = images[:1200] / 16, images[1200:] / 16
+y_train, y_test = digits[:1200], digits[1200:]
+
+logits = {}
+for name, width in [("narrow", 6), ("wide", 64)]:
+    for seed in range(3):
+        keras.utils.set_random_seed(seed)
+        model = keras.Sequential([keras.layers.Dense(width, "relu"), keras.layers.Dense(10)])
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        model.compile(keras.optimizers.Adam(0.02), loss)
+        model.fit(x_train, y_train, batch_size=200, epochs=8, verbose=0)
+        logits[name, seed] = model(x_test)
+
+comparison = keras_topk.compare(y_test, logits, from_logits=True, title="Hidden units: 6 or 64?")
+print(comparison)
+comparison.to_frame().to_csv("comparison.csv", index=False)
+print("\nWrote comparison.csv")

@@ -1,0 +1,50 @@
+"""Why a row is invalid, in words that say what to change."""
+
+import numpy as np
+
+from keras_topk.report.read.chunks import Chunk
+
+# What to do about negative scores.
+FOR_REPORT = (
+    "For logits, pass from_logits=True. For cosines and other scores that only rank, use "
+    "keras_topk.compare with `metrics=`."
+)
+FOR_DEFAULT_METRICS = (
+    "For logits, pass from_logits=True. For cosines and other scores that only rank, pass "
+    "`metrics=`, such as [keras_topk.TopKCategoricalAccuracy(1)]."
+)
+FOR_OWN_METRIC = "For logits, give the metric from_logits=True."
+
+
+def in_label(chunk: Chunk, row: int, lists_ids: bool = False) -> str | None:
+    """None if the row's label and weight are good."""
+    label, weight = chunk.labels[row], chunk.weights[row]
+    if not 0 <= weight < np.inf:
+        return f"its sample_weight is {weight}, and must be finite and not negative."
+    if len(label) > 1:
+        if not np.isfinite(label).all():
+            return "its label holds NaN or infinity."
+        return "its label holds a negative value." if (label < 0).any() else None
+    last = np.inf if lists_ids else chunk.predictions[0].shape[1] - 1
+    if not (0 <= label[0] <= last and label[0] % 1 == 0):
+        return (
+            f"its class id is {label[0]}, and must be a whole number in the range 0 to {last}. "
+            "To skip padding, pass `ignore_class`."
+        )
+    if "float" in label.dtype.name and label[0] + label.dtype.type(1) == label[0]:
+        return f"its class id is {label[0]}, which {label.dtype} may have rounded."
+    return None
+
+
+def in_distribution(scores: np.ndarray, from_logits: bool, advice: str) -> str:
+    if np.isnan(scores).any():
+        return "its prediction holds NaN."
+    if from_logits:
+        if np.isfinite(scores.max()):
+            return "a class of its label has a logit of -inf."
+        return "its logits hold +inf, or nothing but -inf."
+    if (scores < 0).any():
+        return f"its prediction holds a negative probability. {advice}"
+    if scores.max() > 1:
+        return "its probabilities have an infinite sum."
+    return "its probabilities are all zero."

@@ -1,0 +1,90 @@
+"""What a report and a comparison have in common: printing, saving, and pandas."""
+
+import importlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from keras_topk.report.compute.frames import TEXT_COLUMNS
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_SUFFIXES = (".html", ".png", ".svg", ".pdf", ".json")
+
+
+def from_extra(module: str) -> ModuleType:
+    """Imports a module that needs the `report` extra."""
+    try:
+        return importlib.import_module(module, __package__)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"This needs {error.name}. Install the extra keras-topk[report] "
+            "(in a clone: pip install '.[report]').",
+            name=error.name,
+        ) from error
+
+
+def checked_title(title: Any) -> str | None:
+    if not (title is None or isinstance(title, str)):
+        raise ValueError(f"`title` must be a string. Received: title={title!r:.100}")
+    return title
+
+
+class Result:
+    """A subclass gives its data, its lines, its page and its picture."""
+
+    def _public_data(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _lines(self) -> Sequence[dict[str, Any]]:
+        raise NotImplementedError
+
+    def _page(self, standalone: bool) -> str:
+        raise NotImplementedError
+
+    def _picture(self, file_format: str) -> bytes:
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure as strict JSON data. Gaps are `None`."""
+        return json.loads(json.dumps(self._public_data()))
+
+    def to_frame(self) -> "DataFrame":
+        """A pandas DataFrame with a line for each model, metric and group."""
+        frame = from_extra("pandas").DataFrame(self._lines())
+        return frame.astype(dict.fromkeys(frame.columns.difference([*TEXT_COLUMNS, "runs"]), float))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes .html, .png, .svg, .pdf or .json. On failure, an existing file stays intact."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in _SUFFIXES:
+            raise ValueError(f"`path` must end in one of {_SUFFIXES}. Received: {path!r}")
+        if suffix == ".json":
+            content = json.dumps(self._public_data(), indent=1, allow_nan=False).encode()
+        elif suffix == ".html":
+            content = self._page(standalone=True).encode()
+        else:
+            content = self._picture(suffix[1:])
+        target = Path(path).resolve()
+        if not target.parent.is_dir():
+            raise FileNotFoundError(f"There is no folder {target.parent} to save the report in.")
+        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            partial.write_bytes(content)
+            if target.exists():
+                shutil.copymode(target, partial)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def _repr_html_(self) -> str | None:
+        try:
+            return self._page(standalone=False)
+        except ModuleNotFoundError:
+            return None  # the notebook then shows the text
