@@ -16,12 +16,17 @@ class Table(NamedTuple):
     """Any argument, with the names that a frame gives to its rows and its columns."""
 
     values: Any
-    index: Any = None  # only pandas has one
+    index: Any = None  # type: ignore[assignment]  # only pandas has one
     columns: Any = None
+    is_turned: bool = False  # the user's frame had its classes down the index
 
-    def transposed(self) -> "Table":
-        index = self.columns if hasattr(self.columns, "get_indexer") else None
-        return Table(self.values.T, index, self.index)
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """As it was passed. Nested lists go by their first items."""
+        x, outer = self.values, []
+        while isinstance(x, list | tuple):
+            outer, x = [*outer, len(x)], x[0] if x else None
+        return (*outer, *getattr(x, "shape", ()))[:: -1 if self.is_turned else 1]
 
 
 def as_frame(x: Any) -> Any:
@@ -49,36 +54,48 @@ def read(x: Any) -> Table:
 def with_classes_last(x: Any, axis: int, rank: int) -> Table:
     """`read(x)`, where a frame of this rank with its classes down the index is turned around."""
     table = read(x)
-    is_turned = table.values is not x and table.values.ndim == rank and axis % rank == 0
-    return table.transposed() if is_turned else table
+    is_frame = table.index is not None or table.columns is not None
+    if not (is_frame and len(table.shape) == rank and axis % rank == 0):
+        return table
+    index = table.columns if hasattr(table.columns, "get_indexer") else None
+    return Table(table.values.T, index, table.index, is_turned=True)
 
 
 # Rows.
 
 
-def _is_default(index: Any) -> bool:
-    return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)))
+def is_default(index: Any, start: int = 0) -> bool:
+    return index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index)) + start)
 
 
-def leading_index(tables: Mapping[str, Table]) -> tuple[str, Any]:
-    """The argument whose row names the others are matched to, and its index, or None."""
+class Leader(NamedTuple):
+    """The argument whose rows the others are matched to."""
+
+    name: str = ""
+    index: Any = None  # type: ignore[assignment]
+    is_default: bool = True
+
+
+def leader_of(tables: Mapping[str, Table]) -> Leader:
+    """The first with an index of its own, or else with a default one."""
     indexed = [(name, x.index) for name, x in tables.items() if x.index is not None]
-    return min(indexed, key=lambda pair: _is_default(pair[1]), default=("", None))
+    leaders = [Leader(name, index, is_default(index)) for name, index in indexed]
+    return min(leaders, key=lambda leader: leader.is_default, default=Leader())
 
 
-def row_order(name: str, index: Any, leader: tuple[str, Any], start: int = 0) -> Any:
+def row_order(name: str, index: Any, leader: Leader, start: int = 0) -> Any:
     """Where `index` has the leader's rows, or None to take them by position from `start` on."""
-    leader_name, wanted = leader
+    wanted = leader.index
     if index is None or wanted is None or index[start : start + len(wanted)].equals(wanted):
         return None
     places = index.get_indexer(wanted) if index.is_unique and wanted.is_unique else np.array([-1])
-    has_default, has_all = _is_default(index) or _is_default(wanted), (places >= 0).all()
+    has_default, has_all = is_default(index) or leader.is_default, (places >= 0).all()
     if has_all and not has_default:
         return places
     if has_all or not has_default:
         cause = "one is the default 0, 1, 2, ..." if has_all else "their labels differ or repeat"
         warnings.warn(
-            f"The indexes of {name} and {leader_name} are not the same, and {cause}, so their "
+            f"The indexes of {name} and {leader.name} are not the same, and {cause}, so their "
             "rows are paired by position. To pair them by label, use `.loc` or `.reindex`; to "
             "confirm the positions, pass `.to_numpy()`.",
             stacklevel=2,
@@ -86,34 +103,26 @@ def row_order(name: str, index: Any, leader: tuple[str, Any], start: int = 0) ->
     return None
 
 
-def with_rows_matched(tables: Mapping[str, Table]) -> dict[str, Table]:
-    """The tables in one order of rows, that of the first with an index of its own."""
-    leader, matched, moved = leading_index(tables), dict(tables), []
+def with_rows_matched(tables: Mapping[str, Table], unnamed: Sequence[str] = ()) -> dict[str, Table]:
+    """The tables in one order of rows, that of the first with an index of its own.
+
+    The first two tables are the ones whose order anything `unnamed` might be in.
+    """
+    leader, matched, moved = leader_of(tables), dict(tables), []
     for name, table in tables.items():
-        is_as_long = table.index is not None and len(table.index) == len(leader[1])
+        is_as_long = table.index is not None and len(table.index) == len(leader.index)
         if is_as_long and (order := row_order(name, table.index, leader)) is not None:
-            matched[name] = Table(table.values[order], leader[1], table.columns)
+            matched[name] = table._replace(values=table.values[order], index=leader.index)
             moved.append(name)
-    unnamed = [name for name, x in tables.items() if x.index is None and shape_of(x.values)]
+    unnamed = [*unnamed, *(name for name, x in tables.items() if x.index is None and x.shape)]
     if unnamed and list(tables)[1] in moved:
-        warn_of_two_orders(unnamed, leader[0], moved[0])
+        warnings.warn(
+            f"{leader.name} and {moved[0]} have their rows in different orders. With no index to go "
+            f"by, {' and '.join(unnamed)} will be read in the order of {leader.name}. Pass a Series "
+            "or a DataFrame to match by label.",
+            stacklevel=2,
+        )
     return matched
-
-
-def warn_of_two_orders(unnamed: Sequence[str], leader: str, other: str) -> None:
-    warnings.warn(
-        f"{leader} and {other} have their rows in different orders, and {', '.join(unnamed)} has "
-        f"no index to go by, so it is read in the order of {leader}. Pass it as a Series or a "
-        "DataFrame to match it by label.",
-        stacklevel=2,
-    )
-
-
-def shape_of(x: Any) -> tuple[int, ...]:
-    """The shape of an array, or of nested lists by their first items."""
-    if isinstance(x, list | tuple):
-        return (len(x), *(shape_of(x[0]) if x else ()))
-    return tuple(getattr(x, "shape", ()))
 
 
 # Classes.
@@ -145,7 +154,12 @@ def holds_names(labels: Any) -> bool:
 
 
 def in_class_order(table: Table, order: Sequence[Any] | None, name: str) -> Any:
-    """The table's values, with its columns in `order` if it has those very names."""
+    """The values in the shape that was passed, with the classes in `order` if it names them."""
+    values = _reordered(table, order, name)
+    return values.T if table.is_turned else values
+
+
+def _reordered(table: Table, order: Sequence[Any] | None, name: str) -> Any:
     given, wanted = _keys(table.columns), _keys(order)
     if given == wanted or len(given) != len(wanted):
         return table.values
@@ -172,7 +186,7 @@ class Classes:
     """The classes' `names` and `order`, from `class_names` or else from the frames' columns."""
 
     def __init__(self, class_names: Sequence[str] | None, y_true: Table, y_pred: Table) -> None:
-        is_dense = shape_of(y_true.values) == shape_of(y_pred.values)
+        is_dense = y_true.shape == y_pred.shape
         sides = [y_pred.columns, y_true.columns] if is_dense else [y_pred.columns]
         columns = next((list(map(str, x)) for x in sides if x is not None), None)
         self.order = class_names
@@ -241,7 +255,7 @@ def _by_number(columns: list[str], sides: Sequence[Any], labels_are_numbers: boo
 
 def yes_or_no_labels(y_true: Table, y_pred: Table) -> Any:
     """A sigmoid model's labels: in the order of its outputs, or as the votes for no and yes."""
-    if y_true.columns is None or shape_of(y_true.values) == shape_of(y_pred.values):
+    if y_true.columns is None or y_true.shape == y_pred.shape:
         return in_class_order(y_true, y_pred.columns, "`y_true`")
     is_reversed = _keys(str(x).capitalize() for x in y_true.columns) in ([1, 0], ["Yes", "No"])
     return y_true.values[:, ::-1] if is_reversed else y_true.values
@@ -254,7 +268,7 @@ def matched(
     y_true, y_pred, *_ = arguments.values()
     if not any(as_frame(x) is not None for x in arguments.values()) and not holds_names(y_true):
         return list(arguments.values())
-    rank = 0 if is_sigmoid else len(shape_of(read(y_pred).values))
+    rank = 0 if is_sigmoid else len(read(y_pred).shape)
     tables = {
         name: with_classes_last(x, axis, rank if place < 2 else 0)
         for place, (name, x) in enumerate(arguments.items())
@@ -265,11 +279,7 @@ def matched(
     classes = Classes(class_names, true, predicted)
     numbers = classes.numbers() if predicted.columns is not None else None
     may_be_names = numbers and not ops.is_tensor(true.values) and not holds_names(true.values)
-    if may_be_names and np.ndim(true.values) < rank and np.isin(true.values, numbers).all():
+    if may_be_names and true.shape != predicted.shape and np.isin(true.values, numbers).all():
         classes.warn_of_two_readings("positions")
-    both = classes.labels(true), in_class_order(predicted, classes.order, "`y_pred`")
-    restored = [
-        x.T if as_frame(given) is not None and x.ndim == rank and axis % rank == 0 else x
-        for x, given in zip(both, (y_true, y_pred), strict=True)
-    ]
-    return [*restored, *(x.values for x in others)]
+    scores = in_class_order(predicted, classes.order, "`y_pred`")
+    return [classes.labels(true), scores, *(x.values for x in others)]
