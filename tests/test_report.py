@@ -212,7 +212,6 @@ def test_sequences_are_indexed_by_sample_and_position():
         ([0], [ROW], {"history": [0.5]}, "history"),
         ([0], [ROW], {"from_logits": True, "metrics": [kt.Perplexity()]}, "'perplexity' has from"),
         ([0], [ROW], {"metrics": [kt.BrierScore(from_logits=True, name="b")]}, "'b' has from"),
-        ([0], [ROW], {"metrics": [kt.Binary(kt.Perplexity())]}, "'perplexity' is wrapped"),
         ([0], [ROW], {"voters": 5}, "`voters` needs each class's share"),
         ([ROW], [ROW], {"voters": 4}, "Row 0 .*cannot come from 4 votes"),
         ([ROW], [ROW], {"voters": 0}, "cannot come from 0 votes"),

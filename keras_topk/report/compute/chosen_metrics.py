@@ -90,11 +90,6 @@ class MetricSums:
         # Metrics that read rows alike share one step. A user's function needs one to itself.
         self._steps: dict[tuple[Layout, str | None], dict[str, Scorer]] = {}
         for figure, scorer in metrics:
-            if scorer.layout.sigmoid and not is_binary:
-                raise ValueError(
-                    f"The metric {figure.key!r} is wrapped in Binary, but the predictions have a "
-                    "score for each class. Pass the metric itself."
-                )
             layout = layout_in_chunks(scorer, is_binary)
             step = self._steps.setdefault((layout, figure.key if scorer.function else None), {})
             step[figure.key] = replace(scorer, layout=layout)
