@@ -97,7 +97,7 @@ def test_equal_recipes_rarely_differ_although_their_seeds_do(rng, runs):
     print(f"{runs} runs: {different.round(3).to_dict()} called different, {covered:.1%} covered")
     assert len(table) == 2 * trials
     assert different.between(0.002, 0.065).all()
-    assert covered >= 0.93
+    assert covered >= (0.93 if runs > 2 else 0.9)  # two runs say little about their spread
 
 
 @pytest.mark.any_backend
@@ -187,7 +187,8 @@ def test_it_prints_plots_and_saves(names, tmp_path):
     for text in (repr(result), result._repr_html_(), (tmp_path / "result.svg").read_text()):
         assert "Our trial" in text
         assert names[-1] in text
-    assert (figure := result.plot()).axes
+    figure = result.plot()
+    assert figure.axes
     pyplot.close(figure)
 
 

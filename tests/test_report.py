@@ -97,7 +97,7 @@ def test_one_more_voter_ties_with_one_voter(rng):
     report = kt.Report.from_predictions(votes, guesses)
     voter = report.to_dict()["baselines"]["one_voter"]["top_1_accuracy"]
     assert [voter["value"], voter["model"]["value"]] == close([0.38, 0.38], 0.01)
-    assert "cannot tell apart" in str(report)
+    assert "cannot tell which is ahead" in str(report)
 
 
 @pytest.mark.any_backend

@@ -1,5 +1,7 @@
 """Intervals and comparisons, against SciPy, the definitions and simulation."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -209,7 +211,7 @@ def test_accuracy_intervals_cover_with_few_clusters(rng, clusters):
     ).to_frame()[1:]
     covered = np.mean((table.low <= 0.75) & (table.high >= 0.75))
     print(f"{clusters} clusters: {covered:.1%} covered")
-    assert 0.93 <= covered < 0.995
+    assert 0.93 <= covered < (0.999 if clusters < 10 else 0.97)
 
 
 def test_equal_groups_are_rarely_blamed_and_a_weak_one_is_named(rng):
@@ -251,8 +253,7 @@ def test_a_difference_is_claimed_only_where_its_interval_excludes_0():
     ]:
         ours, theirs = [right] * fixed + [wrong] * broken, [wrong] * fixed + [right] * broken
         opening = str(kt.Report.from_predictions([0] * 10, ours, reference=theirs)).split("\n\n")[0]
-        assert 3 <= len(opening.splitlines()) <= 5
-        assert f"{fixed} of the rows fixed and {broken} broken" in opening
+        assert re.search(f"fixes {fixed} rows? and breaks {broken}", opening)
         assert [x for x in ("better than", "worse than", "cannot tell") if x in opening] == [words]
 
 

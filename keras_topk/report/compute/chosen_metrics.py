@@ -82,9 +82,11 @@ class MetricSums:
         advice: str = invalid_rows.FOR_OWN_METRIC,
     ) -> None:
         self._advice = advice
-        sizes = [(None, 1), *((name, len(labels)) for name, labels in groupings.items())]
+        self.groupings: dict[Any, Sequence[Any]] = {None: [None], **groupings}  # None is all rows
         self.sums = {
-            figure.key: {by: Sums([figure], unit, models, size) for by, size in sizes}
+            figure.key: {
+                by: Sums([figure], unit, models, len(x)) for by, x in self.groupings.items()
+            }
             for figure, _ in metrics
         }
         # Metrics that read rows alike share one step. A user's function needs one to itself.

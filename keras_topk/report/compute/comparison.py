@@ -105,7 +105,7 @@ def analyse(
         line
         for figure in figures
         for by, x in sums.sums[figure.key].items()
-        for line in _lines(x, by, [None] if by is None else reader.groupings[by], runs, sampling)
+        for line in _lines(x, by, sums.groupings[by], runs, sampling)
     ]
     return data | {
         "reference": runs.names[runs.models.reference],
