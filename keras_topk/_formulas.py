@@ -12,8 +12,11 @@ from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
 from keras_topk._backend.kernels.protocol import Rank
 from keras_topk._backend.ops import Size, Tensor
-from keras_topk._labels import ClassId, Label, Votes
+from keras_topk._labels import Label, Votes
 from keras_topk._scores import Scores
+
+NO_CUT_OFF = 2**31 - 1
+_SUMMED_DRAWS = 128  # with no cut-off, a longer tie would need a column for every class
 
 
 class Score(NamedTuple):
@@ -66,22 +69,40 @@ def _miss_on_nan(has_nan: Tensor, value: Tensor) -> Score:
     return Score(ops.where(has_nan, 0.0, ops.cast(value, ops.float32)))
 
 
-def reciprocal_rank(label: Label, scores: Scores, k: int, ties: str) -> Score:
+def reciprocal_rank(label: Label, scores: Scores, k: int | None, ties: str) -> Score:
     """1 / the place of the best-placed leader, or 0 past k."""
-    rank = label.rank(scores, k, by_index=ties == "first")
+    cut_off = k or NO_CUT_OFF
+    rank = label.rank(scores, cut_off, by_index=ties == "first")
     if ties != "average":
-        place, chance = _place(rank, ties), 1.0
-    else:
-        # A column for each place among the tied, with the chance that a leader first lands there,
-        # which is hit(place) - hit(place - 1) for the top-k accuracy hit(k).
-        draws, leaders = (
-            _first_places(scores.matrix, k),
-            1.0 if rank.leaders is None else rank.leaders,
-        )
-        odds = ops.clip(leaders / ops.maximum(rank.tied - draws, 1.0), 0.0, 1.0)
-        none_earlier = ops.concat([_ones(rank.tied), ops.row_cumprod(1 - odds)[:, :-1]], 1)
-        place, chance = rank.above + 1 + draws, none_earlier * odds
-    return _miss_on_nan(rank.has_nan, ops.row_sum(ops.where(place <= k, chance / place, 0.0)))
+        place = _place(rank, ties)
+        return _miss_on_nan(rank.has_nan, ops.where(place <= cut_off, 1 / place, 0.0))
+    # A column for each place among the tied, with the chance that a leader first lands there,
+    # which is hit(place) - hit(place - 1) for the top-k accuracy hit(k).
+    draws = _first_places(scores.matrix, k or _SUMMED_DRAWS)
+    leaders = _ones(rank.tied) if rank.leaders is None else rank.leaders
+    odds = ops.clip(leaders / ops.maximum(rank.tied - draws, 1.0), 0.0, 1.0)
+    none_yet = ops.concat([_ones(rank.tied), ops.row_cumprod(1 - odds)], 1)
+    place, chance = rank.above + 1 + draws, none_yet[:, :-1] * odds
+    value = ops.row_sum(ops.where(place <= cut_off, chance / place, 0.0))
+    if k is None:
+        left = ops.maximum(rank.tied - _SUMMED_DRAWS, leaders)
+        value += none_yet[:, -1:] * _far_reciprocal_rank(rank.above + _SUMMED_DRAWS, left, leaders)
+    return _miss_on_nan(rank.has_nan, value)
+
+
+def _far_reciprocal_rank(above: Tensor, tied: Tensor, leaders: Tensor) -> Tensor:
+    """The rest of that sum as an integral, which this far down is as exact as float32.
+
+    The first leader's place among the tied is taken as `start + span * u`, with its true mean and
+    variance, where u is the least of `leaders` uniform draws: 1 - exp(-x / leaders) for an
+    exponential x. The trapezoid rule runs over log(x).
+    """
+    span = ops.sqrt((tied - leaders) * (tied + 1))
+    start = (tied + 1 - span) / (leaders + 1)
+    step, nodes = 0.4, ops.broadcast_to(tied, (ops.shape(tied)[0], 64))
+    x = ops.exp(3 - step * ops.cast(ops.positions(nodes), ops.float32))
+    place = above + start - span * ops.expm1(-x / leaders)
+    return ops.row_sum(step * x * ops.exp(-x) / place)
 
 
 def soft_top_k(label: Label, scores: Scores, k: int, ties: str) -> Score:
@@ -128,24 +149,43 @@ def label_share(label: Label, scores: Scores, k: int) -> Score:
     return _miss_on_nan(ops.isnan(ops.as_float(span.high)), ops.clip(share, 0.0, 1.0))
 
 
-def listed(label: ClassId, ids: Scores, k: int, ties: str) -> Score:
-    """The label is among `ids`, which were already cut to the first k and cannot tie."""
-    return _best_of_list(label, ids.matrix, 1.0)
+def recall(label: Label, scores: Scores, k: int) -> Score:
+    """The relevant items in the top k, over all the relevant items."""
+    return _hits_over(ops.maximum(label.class_count(), 1.0), label, scores, k)
 
 
-def listed_reciprocal_rank(label: ClassId, ids: Scores, k: int, ties: str) -> Score:
-    return _best_of_list(label, ids.matrix, 1 / (1 + _first_places(ids.matrix, k)))
+def precision(label: Label, scores: Scores, k: int) -> Score:
+    """The relevant items in the top k, over k."""
+    return _hits_over(float(k), label, scores, k)
 
 
-def _best_of_list(label: ClassId, ids: Tensor, worth: Tensor | float) -> Score:
-    """The worth of the best place in the list that has the label. Ids must be whole."""
-    value = ops.row_max(ops.cast(ops.as_integer(ids) == label.ids, ops.float32) * worth)
-    if not ops.is_float(ids):
-        return Score(value)
-    ids = ops.as_float(ids)
-    is_whole = ops.row_sum(ops.cast(ops.floor(ids) < ids, ops.float32)) == 0
-    has_nan = ops.row_sum(ops.cast(ops.isnan(ids), ops.float32)) > 0
-    return Score(_miss_on_nan(has_nan, value).value, is_whole)
+def _hits_over(divisor: Tensor | float, label: Label, scores: Scores, k: int) -> Score:
+    rank, relevance, _ = label.found(scores, k)
+    hits = ops.row_sum(relevance * _share_of_places(k - rank.above, rank.tied))
+    return _miss_on_nan(rank.has_nan, hits / divisor)
+
+
+def ndcg(label: Label, scores: Scores, k: int) -> Score:
+    """The sum of grade / log2(1 + place) over the top k, over the best possible sum."""
+    rank, _, grade = label.found(scores, k)
+    gain = ops.row_sum(grade * _mean_discount(rank, _first_places(scores.matrix, k)))
+    best = label.best_grades(k)
+    ideal = ops.row_sum(best * _discount(_first_places(best, k)))
+    return _miss_on_nan(rank.has_nan, ops.clip(gain / ops.maximum(ideal, 1e-30), 0.0, 1.0))
+
+
+def _discount(above: Tensor) -> Tensor:
+    return math.log(2) / ops.log(above + 2)
+
+
+def _mean_discount(rank: Rank, places: Tensor) -> Tensor:
+    """Over the places that an item's tie covers, where those past `places` are worth nothing."""
+    none, last = 0 * _ones(rank.has_nan), places[:, -1:] + 1
+    running_total = ops.concat([none, none + ops.row_cumsum(_discount(places))], 1)
+    start, end = [ops.minimum(x, last) for x in (rank.above, rank.above + rank.tied)]
+    before, after = [ops.take(running_total, ops.as_integer(x)) for x in (start, end)]
+    # The difference of two totals would lose digits that a single place need not.
+    return ops.where(end == start + 1, _discount(start), after - before) / rank.tied
 
 
 # Scores that read the prediction as a distribution.

@@ -33,6 +33,8 @@ def as_frame(x: Any) -> Any:
     """`x` as a Narwhals DataFrame or Series, or None if it is neither."""
     if x is None or ops.is_tensor(x) or isinstance(x, (np.ndarray, list, tuple, int, float)):
         return None
+    if hasattr(x, "row_index"):  # a `Relevant` or a `DotProduct`
+        return None
     import narwhals
 
     pandas = sys.modules.get("pandas")
@@ -44,9 +46,15 @@ def as_frame(x: Any) -> Any:
     return frame if isinstance(frame, narwhals.DataFrame | narwhals.Series) else None
 
 
+def _has_names(x: Any) -> bool:
+    return as_frame(x) is not None or getattr(x, "row_index", None) is not None
+
+
 def read(x: Any) -> Table:
-    if isinstance(x, Table) or (frame := as_frame(x)) is None:
-        return x if isinstance(x, Table) else Table(x)
+    if isinstance(x, Table):
+        return x
+    if (frame := as_frame(x)) is None:
+        return Table(x, getattr(x, "row_index", None))
     index, *columns = x.axes if hasattr(x, "iloc") else (None, getattr(frame, "columns", None))
     return Table(frame.to_numpy(), index, columns[0] if columns else None)
 
@@ -54,7 +62,7 @@ def read(x: Any) -> Table:
 def with_classes_last(x: Any, axis: int, rank: int) -> Table:
     """`read(x)`, where a frame of this rank with its classes down the index is turned around."""
     table = read(x)
-    is_frame = table.index is not None or table.columns is not None
+    is_frame = isinstance(table.values, np.ndarray) and any(x is not None for x in table[1:3])
     if not (is_frame and len(table.shape) == rank and axis % rank == 0):
         return table
     index = table.columns if hasattr(table.columns, "get_indexer") else None
@@ -117,9 +125,9 @@ def with_rows_matched(tables: Mapping[str, Table], unnamed: Sequence[str] = ()) 
     unnamed = [*unnamed, *(name for name, x in tables.items() if x.index is None and x.shape)]
     if unnamed and list(tables)[1] in moved:
         warnings.warn(
-            f"{leader.name} and {moved[0]} have their rows in different orders. With no index to go "
-            f"by, {' and '.join(unnamed)} will be read in the order of {leader.name}. Pass a Series "
-            "or a DataFrame to match by label.",
+            f"{leader.name} and {moved[0]} have their rows in different orders. With no index to "
+            f"go by, {' and '.join(unnamed)} will be read in the order of {leader.name}. Pass a "
+            "Series or a DataFrame to match by label.",
             stacklevel=2,
         )
     return matched
@@ -266,7 +274,7 @@ def matched(
 ) -> list[Any]:
     """The values of `y_true`, `y_pred` and then any others, with their names lined up."""
     y_true, y_pred, *_ = arguments.values()
-    if not any(as_frame(x) is not None for x in arguments.values()) and not holds_names(y_true):
+    if not (any(map(_has_names, arguments.values())) or holds_names(y_true)):
         return list(arguments.values())
     rank = 0 if is_sigmoid else len(read(y_pred).shape)
     tables = {
@@ -278,7 +286,9 @@ def matched(
         return [yes_or_no_labels(true, predicted), predicted.values, *(x.values for x in others)]
     classes = Classes(class_names, true, predicted)
     numbers = classes.numbers() if predicted.columns is not None else None
-    may_be_names = numbers and not ops.is_tensor(true.values) and not holds_names(true.values)
+    may_be_names = (
+        numbers and isinstance(true.values, list | np.ndarray) and not holds_names(true.values)
+    )
     if may_be_names and true.shape != predicted.shape and np.isin(true.values, numbers).all():
         classes.warn_of_two_readings("positions")
     scores = in_class_order(predicted, classes.order, "`y_pred`")

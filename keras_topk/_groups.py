@@ -42,7 +42,9 @@ class Grouping:
     needs_label: ClassVar[bool] = True
 
     def layout(self, of_metric: Layout) -> Layout:
-        return dataclasses.replace(of_metric, needs_label=of_metric.needs_label or self.needs_label)
+        if not self.needs_label:
+            return of_metric
+        return dataclasses.replace(of_metric, needs_label=True, takes_relevant=False)
 
     def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
         """Each row's group, which is always in range, and whether it really has one."""
@@ -60,7 +62,7 @@ class Grouping:
 @dataclass(frozen=True)
 class LeadingClass(Grouping):
     def layout(self, of_metric: Layout) -> Layout:
-        return dataclasses.replace(of_metric, needs_label=True, classes=self.count)
+        return dataclasses.replace(super().layout(of_metric), classes=self.count)
 
     def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
         assert isinstance(rows.label, ClassId)

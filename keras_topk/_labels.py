@@ -1,12 +1,21 @@
 """The types of label. Each answers the same few questions about its rows in its own way."""
 
 import math
+from typing import NamedTuple
 
 from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
 from keras_topk._backend.kernels.protocol import LAST_PLACE, Rank, Shares, Span, Term
 from keras_topk._backend.ops import Tensor
-from keras_topk._scores import Scores
+from keras_topk._scores import Scores, SortedIds
+
+
+class Found(NamedTuple):
+    """Where a row's relevant items stand, with a column for each that may be in the top k."""
+
+    rank: Rank
+    relevance: Tensor  # 1 for a relevant item, and 0 for padding
+    grade: Tensor  # in the scale of `best_grades`
 
 
 class Label:
@@ -15,6 +24,7 @@ class Label:
     def __init__(self, is_valid: Tensor = None, is_skipped: Tensor = None) -> None:
         self.is_valid, self.is_skipped = is_valid, is_skipped
         self._ranks: dict[bool, tuple[int, Rank]] = {}
+        self._found: tuple[int, Found] | None = None
 
     def rank(self, scores: Scores, k: int, by_index: bool = False) -> Rank:
         """Where the best-scored leader stands. A rank found for one k serves every smaller k."""
@@ -23,6 +33,19 @@ class Label:
         return self._ranks[by_index][1]
 
     def _find_rank(self, scores: Scores, k: int, by_index: bool) -> Rank:
+        raise NotImplementedError
+
+    def found(self, scores: Scores, k: int) -> Found:
+        """Any class with weight is relevant. What is found for one k serves every smaller k."""
+        if self._found is None or self._found[0] < k:
+            self._found = k, self._find_relevant(scores, k)
+        return self._found[1]
+
+    def _find_relevant(self, scores: Scores, k: int) -> Found:
+        raise NotImplementedError
+
+    def best_grades(self, k: int) -> Tensor:
+        """The k highest grades, or all, in falling order."""
         raise NotImplementedError
 
     def sum_over_label(self, term: Term, q: Shares, log_q: bool = False) -> Tensor:
@@ -57,7 +80,13 @@ class ClassId(Label):
         self.ids = ids
 
     def _find_rank(self, scores: Scores, k: int, by_index: bool) -> Rank:
-        return kernel_for(scores.matrix).rank(scores.matrix, self.ids, k, by_index)
+        return scores.rank(self.ids, k, by_index)
+
+    def _find_relevant(self, scores: Scores, k: int) -> Found:
+        return Found(self.rank(scores, k), self.class_count(), self.class_count())
+
+    def best_grades(self, k: int) -> Tensor:
+        return self.class_count()
 
     def sum_over_label(self, term: Term, q: Shares, log_q: bool = False) -> Tensor:
         score = ops.take(q.matrix, self.ids)
@@ -102,6 +131,24 @@ class Votes(Label):
         leaders = self.kernel.first_highest(self.votes.matrix) if by_index else self.votes
         return self.kernel.rank(scores.matrix, leaders, k, by_index)
 
+    def _find_relevant(self, scores: Scores, k: int) -> Found:
+        """The top k classes. If a tie runs past them, its places get the whole tie's means."""
+        top, p = self.kernel.top(scores.matrix, k), self.shares()
+        votes, last = ops.take(self.votes.matrix, top.columns), top.values[:, -1:]
+        rank = self.kernel.places(top, top.values)
+        listed = ops.row_sum(ops.ones_like(rank.above)) - rank.above  # from each tie to the end
+        is_cut = rank.tied > listed
+        count, share = self.kernel.votes_on(scores.matrix, last, p)
+        relevance = ops.cast(ops.comparable(votes) > 0, ops.float32)
+        return Found(
+            rank._replace(tied=ops.minimum(rank.tied, listed)),
+            ops.where(is_cut, count / rank.tied, relevance),
+            ops.where(is_cut, share / rank.tied, p.of(votes)),
+        )
+
+    def best_grades(self, k: int) -> Tensor:
+        return self.shares().of(self.kernel.top(self.votes.matrix, k, count_ties=False).values)
+
     def sum_over_label(self, term: Term, q: Shares, log_q: bool = False) -> Tensor:
         return self.kernel.class_sum(term, self.shares(), q, log_q)
 
@@ -120,3 +167,38 @@ class Votes(Label):
 
     def as_argument(self) -> Tensor:
         return self.shares().of(self.votes.matrix)
+
+
+class RelevantIds(Label):
+    """Several right ids a row, in rising order. Padding repeats one of them, with a grade of 0."""
+
+    def __init__(self, ids: Tensor, grades: Tensor, is_valid: Tensor, is_skipped: Tensor) -> None:
+        super().__init__(is_valid, is_skipped)
+        self._ids, self._relevance = ids, ops.cast(grades > 0, ops.float32)
+        most = ops.row_max(grades)
+        self._grades = ops.cast(grades / ops.where(most > 0, most, 1.0), ops.float32)
+
+    def _find_rank(self, scores: Scores, k: int, by_index: bool) -> Rank:
+        is_found = self._found is not None and self._found[0] >= k and not by_index
+        if is_found or isinstance(scores, SortedIds):
+            each = self.found(scores, k).rank
+            above = ops.row_min(each.above)
+            is_best = each.above == above
+            tied = ops.row_max(ops.where(is_best, each.tied, 1.0))
+            rank = Rank(above, tied, None, each.has_nan)
+        else:
+            theirs = ops.comparable(ops.take(scores.matrix, self._ids))
+            best = kernel_for(theirs).first_highest(theirs)
+            is_best = theirs == ops.take(theirs, best)
+            rank = scores.rank(ops.take(self._ids, best), k, by_index)
+        leaders = ops.row_sum(ops.where(is_best, self._relevance, 0.0))
+        return rank._replace(leaders=ops.minimum(ops.maximum(leaders, 1.0), rank.tied))
+
+    def _find_relevant(self, scores: Scores, k: int) -> Found:
+        return Found(scores.places(self._ids, k), self._relevance, self._grades)
+
+    def best_grades(self, k: int) -> Tensor:
+        return ops.top(self._grades, k)[0]
+
+    def class_count(self) -> Tensor:
+        return ops.row_sum(self._relevance)

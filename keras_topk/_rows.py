@@ -10,7 +10,7 @@ from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
 from keras_topk._backend.ops import Size, Tensor
 from keras_topk._inputs import Batch, Layout
-from keras_topk._labels import ClassId, Label, Votes
+from keras_topk._labels import ClassId, Label, RelevantIds, Votes
 
 
 class Status(NamedTuple):
@@ -43,21 +43,48 @@ def read_label(batch: Batch, layout: Layout, ignore: tuple[int, ...]) -> Label:
     if batch.votes is not None:
         votes = batch.votes if mask is None else ops.where(mask, ops.as_float(batch.votes), 0.0)
         return _read_votes(votes, ignore)
+    if batch.relevant is not None:
+        return _read_relevant(batch, layout, ignore)
     if batch.ids is None:
         return Label()
     if layout.sigmoid:
         return _read_votes(_no_and_yes(batch.ids, ignore), ignore)
+    return _read_class_ids(batch.ids, batch, layout, ignore)
+
+
+def _read_class_ids(ids: Tensor, batch: Batch, layout: Layout, ignore: tuple[int, ...]) -> ClassId:
     if not layout.list_length:
-        label = read_ids(batch.ids, ops.width(batch.scores), ignore)
-        if mask is not None:  # as a one-hot label would be all zero there
-            is_masked = label.is_valid & ~ops.take(mask, label.ids)
+        label = read_ids(ids, ops.width(batch.scores), ignore)
+        if batch.class_mask is not None:  # as a one-hot label would be all zero there
+            is_masked = label.is_valid & ~ops.take(batch.class_mask, label.ids)
             label.is_skipped = _join(operator.or_, label.is_skipped, is_masked)
         return label
-    label = read_ids(batch.ids, _first_rounded_id(batch.scores), ignore)
-    if ops.is_float(batch.ids) or ops.is_float(batch.scores):
+    label = read_ids(ids, _first_rounded_id(batch.scores), ignore)
+    if ops.is_float(ids) or ops.is_float(batch.scores):
         return label
     # Integers are only compared with each other, so an unsigned one may wrap around.
-    return ClassId(ops.as_integer(batch.ids), ops.comparable(batch.ids) >= 0, label.is_skipped)
+    return ClassId(ops.as_integer(ids), ops.comparable(ids) >= 0, label.is_skipped)
+
+
+def _read_relevant(batch: Batch, layout: Layout, ignore: tuple[int, ...]) -> Label:
+    each = _read_class_ids(batch.relevant, batch, layout, (-1, *ignore))
+    grades = ops.as_float(ops.ones_like(each.ids) if batch.grades is None else batch.grades)
+    is_bad = ~(each.is_skipped | (each.is_valid & (grades >= 0) & ops.isfinite(grades)))
+    is_valid = ops.row_sum(ops.cast(is_bad, ops.float32)) == 0
+    grades = ops.where(each.is_skipped | is_bad, 0.0, grades)
+    ids = ops.where(grades > 0, each.ids, ops.row_max(ops.where(grades > 0, each.ids, 0)))
+
+    # Sorted by id, and within an id by falling grade, a repeat follows the entry that counts.
+    if batch.grades is None:
+        order = ops.row_argsort(ids)
+        grades = ops.broadcast_to(ops.row_max(grades), ops.shape(ids))
+    else:
+        order = ops.row_argsort(-grades)
+        order = ops.take(order, ops.row_argsort(ops.take(ids, order)))
+    ids, grades = ops.take(ids, order), ops.take(grades, order)
+    is_repeat = ops.concat([ids[:, :1] != ids[:, :1], ids[:, 1:] == ids[:, :-1]], 1)
+    is_empty = is_valid & (ops.row_max(grades) == 0)
+    return RelevantIds(ids, ops.where(is_repeat, 0.0, grades), is_valid, is_empty)
 
 
 def _no_and_yes(share_of_yes: Tensor, ignore: tuple[int, ...]) -> Tensor:

@@ -1,20 +1,29 @@
 """A formula with its options: everything that decides the score of a row."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from keras_topk import _options, _rows
+import keras
+
+from keras_topk import _formulas, _options, _rows
+from keras_topk._arrays import as_array, fits, without
 from keras_topk._backend import ops, run
 from keras_topk._backend.ops import Tensor
-from keras_topk._formulas import Score, overconfidence, reciprocal_rank, yes_overestimate
-from keras_topk._inputs import Batch, Inputs, Layout, as_array, fits, without
+from keras_topk._formulas import NO_CUT_OFF, Score
+from keras_topk._inputs import WHOLE_LIST, Batch, Inputs, Layout
 from keras_topk._labels import Label
 from keras_topk._rows import Status
-from keras_topk._scores import Scores
+from keras_topk._scores import Scores, SortedIds
+
+_FIND_ALL_RELEVANT = _formulas.recall, _formulas.precision, _formulas.ndcg
+_TAKE_RELEVANT = *_FIND_ALL_RELEVANT, _formulas.top_k, _formulas.reciprocal_rank
 
 
-def read_scores(batch: Batch) -> Scores:
+def read_scores(batch: Batch, layout: Layout | None = None) -> Scores:
+    if layout and layout.list_length:
+        return SortedIds(batch.scores)
     return Scores(batch.scores, batch.class_mask)
 
 
@@ -38,19 +47,17 @@ class Scorer:
         *,
         needs_label: bool = True,
         ids_only: bool = False,
+        from_sorted_ids: bool = False,
         **options: Any,
     ) -> "Scorer":
-        options = {name: _options.checked(name, value) for name, value in options.items()}
+        options = _options.all_checked(may_lack_k=formula is _formulas.reciprocal_rank, **options)
         layout = Layout(_options.checked("axis", axis), needs_label, ids_only, "k" in options)
+        layout = replace(layout, takes_relevant=formula in _TAKE_RELEVANT)
+        if _options.checked("from_sorted_ids", from_sorted_ids):
+            layout = replace(layout, ids_only=True, list_length=options["k"] or WHOLE_LIST)
+            options |= {"ties": "optimistic"} if "ties" in options else {}  # a list has none
         ignored = _options.checked("ignore_class", ignore_class)
         return cls(formula, tuple(options.items()), ignored, layout)
-
-    def for_lists(self, from_sorted_ids: bool, formula: Callable[..., Score]) -> "Scorer":
-        """With `from_sorted_ids`, the scorer that reads lists of ids by `formula` instead."""
-        if not _options.flag("from_sorted_ids", from_sorted_ids):
-            return self
-        layout = replace(self.layout, ids_only=True, list_length=dict(self.options)["k"])
-        return replace(self, formula=formula, layout=layout)
 
     @property
     def k(self) -> int | None:
@@ -70,14 +77,20 @@ class Scorer:
         options = tuple((k, from_logits if k == "from_logits" else x) for k, x in self.options)
         sigmoid = "logit" if from_logits else "probability"
         layout = replace(self.layout, axis=-1, ids_only=False, sigmoid=sigmoid)
-        formula = yes_overestimate if self.formula is overconfidence else self.formula
+        formula = (
+            _formulas.yes_overestimate if self.formula is _formulas.overconfidence else self.formula
+        )
         return replace(self, formula=formula, options=options, layout=layout)
 
     def k_warning(self, inputs: Inputs) -> str | None:
-        k, classes = self.k, 2 if self.layout.sigmoid else inputs.y_pred.shape[self.layout.axis]
+        k, classes = (
+            self.k,
+            2 if self.layout.sigmoid else inputs.shape_of_scores()[self.layout.axis],
+        )
         if k is None or not isinstance(classes, int) or self.layout.list_length:
             return None
-        if not 1 < classes <= k or self.formula is reciprocal_rank:  # which needs no cut-off
+        # Those two go by the places, and need no cut-off.
+        if not 1 < classes <= k or self.formula in (_formulas.reciprocal_rank, _formulas.ndcg):
             return None
         return (
             f"k={k} is at or above the number of classes, so this metric says little. "
@@ -88,6 +101,9 @@ class Scorer:
         """Calls the user's function, in the caller's own mode: a cached step would freeze it."""
         if self.function is None:
             return inputs
+        if inputs.candidates is not None:
+            parts = [self.with_own_scores(part).own_scores for part in with_scores(inputs)]
+            return inputs._replace(own_scores=keras.ops.concatenate(parts))
         y_true, y_pred = run.run_step(self.layout.flatten, self._function_arguments, inputs, None)
         scores = as_array(self.function(y_true, y_pred), "The result of `fn`")
         if not fits(tuple(scores.shape), tuple(y_pred.shape)[:1]):
@@ -106,7 +122,8 @@ class Scorer:
     def score(self, batch: Batch, label: Label, scores: Scores) -> Score:
         """Each row's score, which means nothing unless its status says that it is counted."""
         scores = scores if self.function is None else Scores(batch.own_scores)
-        return self.formula(label, scores, **dict(self.options))
+        score = self.formula(label, scores, **dict(self.options))
+        return score if scores.is_valid is None else score._replace(is_defined=scores.is_valid)
 
     def status(self, batch: Batch, label: Label, *checks: Tensor | None) -> Status:
         if batch.scores.shape[1] is None and not self.layout.list_length:
@@ -119,7 +136,7 @@ class Scorer:
         return _rows.judge(label, batch.weights, *checks)
 
     def score_or_nan(self, batch: Batch, _: None = None) -> Tensor:
-        score = self.score(batch, label := self.read_label(batch), read_scores(batch))
+        score = self.score(batch, label := self.read_label(batch), read_scores(batch, self.layout))
         return ops.nan_where(~self.status(batch, label, score.is_defined).is_counted, score.value)
 
     def each_row(self, y_true: Any, y_pred: Any) -> Tensor:
@@ -131,6 +148,54 @@ class Scorer:
         return ops.reshape(column, without(ops.shape(inputs.y_pred), self.layout.axis))
 
 
+class SharedWork:
+    """One batch's scores and labels, which keep what any scorer has found out about them."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        self._scores: Scores | None = None
+        self._labels: dict[tuple[int, ...], Label] = {}
+
+    def read(self, scorer: Scorer) -> tuple[Label, Scores]:
+        if scorer.ignore_class not in self._labels:
+            self._labels[scorer.ignore_class] = scorer.read_label(self._batch)
+        if self._scores is None:
+            self._scores = read_scores(self._batch, scorer.layout)
+        return self._labels[scorer.ignore_class], self._scores
+
+
+def in_sharing_order(scorer: Scorer) -> tuple[int, bool]:
+    """A sort key. What is found for the largest k, and for all relevant items, serves the rest."""
+    k = dict(scorer.options).get("k", 0)
+    return -(NO_CUT_OFF if k is None else k), scorer.formula not in _FIND_ALL_RELEVANT
+
+
+def _only_scores(batch: Batch, _: None) -> Tensor:
+    return 1 * batch.scores  # a copy, as the next piece may be written over this one
+
+
+def scores_of_product(inputs: Inputs) -> Tensor:
+    """The whole matrix, for a few rows."""
+    only = Inputs(None, inputs.y_pred, candidates=inputs.candidates, bias=inputs.bias)
+    layout = Layout(needs_label=False, ranks=True)
+    scores = run.run_step(layout.flatten, _only_scores, only._replace(exclude=inputs.exclude), None)
+    return ops.reshape(scores, (*ops.shape(inputs.y_pred)[:-1], scores.shape[1]))
+
+
+def with_scores(inputs: Inputs) -> Iterator[Inputs]:
+    """For a user's function: the labels and a product's scores, a few samples at a time."""
+    Layout(needs_label=False, ranks=True, takes_relevant=True).check(inputs)
+    samples, *others = inputs.shape_of_scores()
+    parts = [slice(None)]
+    if others and samples and all(others):
+        size = max(2**24 // math.prod(others), 1)
+        parts = [slice(start, start + size) for start in range(0, samples, size)]
+    for part in parts:
+        rows = {name: getattr(inputs, name) for name in ("y_true", "y_pred", "relevant", "exclude")}
+        piece = inputs._replace(**{name: x[part] for name, x in rows.items() if x is not None})
+        yield Inputs(piece.y_true, scores_of_product(piece), relevant=piece.relevant)
+
+
 @dataclass(frozen=True)
 class ScoreRows:
     """A step that gives each scorer's row scores and their status, from shared work."""
@@ -138,10 +203,11 @@ class ScoreRows:
     scorers: tuple[Scorer, ...]
 
     def __call__(self, batch: Batch, _: None = None) -> list[tuple[Tensor, Status]]:
-        scores, labels, results = read_scores(batch), {}, {}
-        for scorer in sorted(self.scorers, key=lambda scorer: -(scorer.k or 0)):
-            if scorer.ignore_class not in labels:
-                labels[scorer.ignore_class] = scorer.read_label(batch)
-            score = scorer.score(batch, label := labels[scorer.ignore_class], scores)
-            results[scorer] = score.value, scorer.status(batch, label, score.is_defined)
+        work, results = SharedWork(batch), {}
+        for scorer in sorted(self.scorers, key=in_sharing_order):
+            score = scorer.score(batch, *work.read(scorer))
+            results[scorer] = (
+                score.value,
+                scorer.status(batch, work.read(scorer)[0], score.is_defined),
+            )
         return [results[scorer] for scorer in self.scorers]

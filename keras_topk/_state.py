@@ -27,8 +27,15 @@ class Update:
     scorer: Scorer
     grouping: Grouping | None
 
+    @property
+    def size(self) -> int:
+        """The state's columns."""
+        return 2 * (self.grouping.count if self.grouping else 1) + 1
+
     def add_batch(self, batch: Batch, state: Tensor) -> Tensor:
-        return self.add_rows(batch, self.scorer.read_label(batch), read_scores(batch), state)
+        return self.add_rows(
+            batch, self.scorer.read_label(batch), read_scores(batch, self.scorer.layout), state
+        )
 
     def add_rows(self, batch: Batch, label: Label, scores: Scores, state: Tensor) -> Tensor:
         score = self.scorer.score(batch, label, scores)

@@ -42,6 +42,9 @@ _ANSWERS = {
         lambda y, s: np.eye(4)[np.minimum((y > 0).sum(1), 4) - 1], ref.overlap
     ),
     "reciprocal_rank": _mean(ref.reciprocal_rank, k=3),
+    "recall": _mean(ref.recall, k=2),
+    "precision": _mean(ref.precision, k=3),
+    "ndcg": _mean(ref.ndcg, k=3),
     "cross_entropy": _mean(ref.cross_entropy),
     "perplexity": lambda *batch: np.exp(_mean(ref.cross_entropy, from_logits=True)(*batch)),
     "brier": _mean(ref.brier),

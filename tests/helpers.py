@@ -39,6 +39,14 @@ METRICS = {
     "row_mean": lambda **o: kt.RowMean(label_score, **o),
     "by_confidence": lambda **o: kt.ByConfidence(kt.BrierScore(**o), 4),
     "by_group": lambda **o: kt.ByGroup(kt.Perplexity(from_logits=True, **o), 3, fn=high_scores),
+    "recall": lambda **o: kt.RecallAtK(2, **o),
+    "precision": lambda **o: kt.PrecisionAtK(3, **o),
+    "ndcg": lambda **o: kt.NDCG(3, **o),
+}
+# These read one output a row, so `test_binary.py` stands in for the harness.
+BINARY_METRICS = {
+    "binary": lambda **o: kt.Binary(kt.BrierScore(name="binary", **o), from_logits=True),
+    "binary_by_class": lambda **o: kt.Binary(kt.ByClass(kt.TopKLabelShare(**o), 2)),
 }
 
 

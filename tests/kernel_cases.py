@@ -21,6 +21,8 @@ RANKINGS = {
     "soft_top_9": Scorer.of(formulas.soft_top_k, k=9, ties="average"),
     "share_3": Scorer.of(formulas.label_share, k=3),
     "share_9": Scorer.of(formulas.label_share, k=9),
+    "recall_5": Scorer.of(formulas.recall, k=5),
+    "ndcg_5": Scorer.of(formulas.ndcg, k=5),
     "class_count": Scorer.of(formulas.label_class_count),
     "label_margin": Scorer.of(formulas.label_margin),
 }

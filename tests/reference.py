@@ -65,6 +65,25 @@ def label_share(label, scores, k):
     return np.mean([label[order[:k]].sum() / label.sum() for order in orders(scores)])
 
 
+def recall(label, scores, k):
+    return precision(label, scores, k) * k / np.sum(label > 0)
+
+
+def precision(label, scores, k):
+    if np.isnan(scores).any():
+        return 0.0
+    return np.mean([np.sum(label[order[:k]] > 0) / k for order in orders(scores)])
+
+
+def ndcg(label, scores, k):
+    def gain(grades):
+        return sum(grade / math.log2(1 + place) for place, grade in enumerate(grades[:k], 1))
+
+    if np.isnan(scores).any():
+        return 0.0
+    return np.mean([gain(label[order]) for order in orders(scores)]) / gain(np.sort(label)[::-1])
+
+
 def agreement(x):
     return 1 - entropy(x) / math.log(len(x))
 

@@ -6,16 +6,25 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from distributed.common import as_logs, make_data, make_more_metrics
+from distributed.common import as_logs, make_data, make_metrics, make_more_metrics
 from helpers import KERAS_VERSION, ROOT, near, only_on, run_python
 
 
-@pytest.fixture(scope="module")
-def one_device():
-    (scores, votes, weights), metrics = make_data(), make_more_metrics()
+def on_one_device(metrics):
+    scores, votes, weights = make_data()
     for metric in metrics:
         metric.update_state(votes, scores, weights)
     return as_logs(metrics)
+
+
+@pytest.fixture(scope="module")
+def few():
+    return on_one_device(make_metrics())
+
+
+@pytest.fixture(scope="module")
+def many():
+    return on_one_device(make_more_metrics())
 
 
 def run(script, *args):
@@ -33,34 +42,33 @@ def run_two_processes(script, *args):
         return list(pool.map(lambda rank: run(script, rank, *ports, *args), range(2)))
 
 
-def assert_all_match(results, count, expected):
-    """`fit` has every metric. The other setups may have only the first few."""
-    assert len(results) == count
+def assert_all_match(results, expected):
+    assert results.keys() == expected.keys()
     for setup, logs in results.items():
         logs.pop("loss", None)
-        keys = expected if setup == "fit" else list(expected)[: max(len(logs), 1)]
-        assert logs == near({key: expected[key] for key in keys}), setup
+        assert logs == near(expected[setup]), setup
 
 
 @only_on("tensorflow")
-def test_mirrored_strategy(one_device):
-    assert_all_match(run("mirrored.py"), 3, one_device)
+def test_mirrored_strategy(few, many):
+    assert_all_match(run("mirrored.py"), {"fit": many, "loop": few, "merged": few})
 
 
 @only_on("tensorflow")
-def test_multi_worker_mirrored_strategy(one_device):
+def test_multi_worker_mirrored_strategy(few):
     for results in run_two_processes("multi_worker.py"):
-        assert_all_match(results, 1, one_device)
+        assert_all_match(results, {"loop": few})
 
 
 @only_on("jax")
-def test_data_parallel_and_a_sharded_class_axis(one_device):
-    assert_all_match(run("jax_devices.py"), 4, one_device)
+def test_data_parallel_and_a_sharded_class_axis(few, many):
+    setups = "Auto class axis", "Explicit class axis", "Explicit class axis, in the caller's jit"
+    assert_all_match(run("jax_devices.py"), dict.fromkeys(setups, few) | {"fit": many})
 
 
 @only_on("torch")
-def test_distributed_data_parallel(one_device):
+def test_distributed_data_parallel(many):
     # Before 3.16, Keras's `fit` logs each process's own figure.
     fit = ["--fit"] if KERAS_VERSION >= (3, 16) else []
     for results in run_two_processes("ddp.py", *fit):
-        assert_all_match(results, 1 + len(fit), one_device)
+        assert_all_match(results, dict.fromkeys(["loop", *["fit"] * len(fit)], many))

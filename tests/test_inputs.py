@@ -7,7 +7,20 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-from helpers import BACKEND, ON_GPU, close, each_mode, measure, only_on, tensor, to_numpy
+from answers import answer
+from helpers import (
+    BACKEND,
+    METRICS,
+    ON_GPU,
+    close,
+    each_mode,
+    measure,
+    near,
+    only_on,
+    tensor,
+    tied_counts,
+    to_numpy,
+)
 
 import keras_topk as kt
 
@@ -52,6 +65,12 @@ def test_any_form_gives_the_same_counts(form):
         assert metric.counts() == (6, 10, 0)
 
 
+@pytest.mark.parametrize("cls", [kt.TopKCategoricalAccuracy, kt.SoftTopKAccuracy, kt.NDCG])
+def test_boolean_labels_in_wide_rows(cls):
+    scores = np.eye(3, 9000, dtype="float32")
+    assert measure(cls(1), scores[[0, 1, 0]] > 0, scores) == close(2 / 3)
+
+
 def test_boolean_labels():
     assert measure(top_1(), np.eye(3, dtype=bool)[IDS], SCORES) == 0.625
 
@@ -70,6 +89,7 @@ def test_frames_are_matched_by_column_name_and_numbered_as_y_pred():
 
 
 @pytest.mark.any_backend
+@pytest.mark.filterwarnings("ignore:.*by position")
 def test_rows_of_frames_and_columns_with_other_names_stay_in_place():
     y_pred = pd.DataFrame([[9, 1], [1, 9]], index=[0, 1], columns=["b", "a"])
     assert measure(top_1(), pd.DataFrame(np.eye(2), index=[1, 0], columns=["b", "a"]), y_pred) == 1
@@ -268,7 +288,8 @@ def test_label_agreement_does_not_read_the_scores():
         ((pd.Series(["cat"]), [ROW]), "integer ids"),
         (([0, 1], [ROW, [1, 0]]), "rectangular"),
         ((np.ma.masked_equal([0, 1], 1), [ROW, ROW]), "sample_weight"),
-        ((scipy.sparse.csr_array([[1, 0, 0]]), [ROW]), "toarray"),
+        ((scipy.sparse.csr_array([[1, 0, 0]]), [ROW]), "toarray.*Relevant"),
+        (([[0, 1], [2]], [ROW, ROW]), "Relevant"),
     ],
 )
 def test_a_bad_batch_raises_and_leaves_the_counts(batch, message):
@@ -336,3 +357,47 @@ def test_a_mask_over_classes_hides_only_rows_that_it_covers():
     metric = top_1()
     metric.update_state([0, 0], scores)
     assert metric.counts() == (1, 1, 0)
+
+
+def class_masked(scores, mask):
+    class Masks(keras.layers.Layer):
+        def call(self, x):
+            return x * 1
+
+        def compute_mask(self, *_):
+            return tensor(mask)
+
+    return Masks()(tensor(scores, "float32"))
+
+
+@pytest.mark.parametrize("label", [1, [0, 1, 0], [0, 1, 5], [0, 1, -1], [0, 1, NAN]])
+def test_a_masked_class_is_no_candidate_whatever_its_label_holds(label):
+    for row in ([-2, -1, 0], [-2, -1, NAN]):
+        scores = class_masked([row], [[True, True, False]])
+        assert measure(kt.MeanReciprocalRank(), np.array([label], "float32"), scores) == 1
+
+
+def test_a_label_on_a_masked_class_skips_its_row_and_minus_infinity_beats_the_mask():
+    metric = top_1()
+    metric.update_state([2, 0], class_masked([[0, 1, 2], [-INF] * 3], [[True, False, False]] * 2))
+    assert metric.counts() == (1, 1, 0)
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize(
+    "name", [n for n in METRICS if n not in ("by_class", "by_group", "row_mean", "sparse_top_k")]
+)
+def test_masking_a_class_equals_deleting_it(rng, name):
+    votes, scores = tied_counts(rng, 2, 24, 5)
+    wider = [np.insert(x, 2, 9, 1) for x in (votes, scores)]
+    masked = class_masked(wider[1], np.tile(np.arange(6) != 2, (24, 1)))
+    assert measure(METRICS[name](), wider[0], masked) == near(answer(name, votes, scores))
+
+
+@pytest.mark.any_backend
+def test_a_report_leaves_out_a_masked_class():
+    logits = class_masked([[-2, -1, 0]] * 2, [[True, True, False]] * 2)
+    report = kt.Report.from_predictions([1, 2], logits, from_logits=True).to_dict()
+    assert (report["rows"], report["top_1_accuracy"]["value"]) == (1, 1)
+    assert report["cross_entropy"]["value"] == close(np.log(1 + np.exp(-1)))
+    assert report["mistakes"]["total"] == 0

@@ -87,6 +87,25 @@ def test_an_eager_call_on_64_bit_input_leaves_the_switch_alone():
     assert jnp.asarray(np.ones(1)).dtype == "float32"
 
 
+@pytest.mark.parametrize("labels", [[0, 1], np.eye(2)], ids=["a list", "float64"])
+def test_a_tpu_is_asked_for_no_64_bits(monkeypatch, labels):
+    lowered, jit = [], jax.jit
+
+    def jit_and_lower_for_a_tpu(function):
+        def call(*args):
+            lowered.append(jit(function).trace(*args).lower(lowering_platforms=["tpu"]).as_text())
+            return jit(function)(*args)
+
+        return call
+
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    monkeypatch.setattr(jax, "jit", jit_and_lower_for_a_tpu)
+    metric = kt.TopKCategoricalAccuracy(1, ignore_class=-55)  # which no other test has compiled
+    assert measure(metric, labels, [[0.9, 0.1], [0.8, 0.2]]) == 0.5
+    assert lowered
+    assert not re.search(r"[<x][fi]64>", "".join(lowered))
+
+
 def test_a_step_lowers_to_the_same_program_each_time():
     # Otherwise JAX's persistent cache of programs would never hit.
     def lowered(unused_id):

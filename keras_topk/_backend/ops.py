@@ -4,6 +4,7 @@
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -35,8 +36,15 @@ row_min: _Unary
 row_argmax: _Unary
 row_cumprod: _Unary
 positions: _Unary  # one row, with the index of each column
-take: Callable[[Tensor, Tensor], Tensor]  # one entry of each row
-top_values: Callable[[Tensor, int], Tensor]  # each row's k largest, or all, in falling order
+take: Callable[[Tensor, Tensor], Tensor]  # some entries of each row
+row_cumsum: _Unary
+put: Callable[[Tensor, Tensor, Tensor], Tensor]  # sets entries of each row to a column's value
+top: Callable[[Tensor, int], Sequence[Tensor]]  # each row's k largest, or all, and their columns
+row_argsort: _Unary  # equal values keep their order
+row_flip: _Unary
+row_searchsorted: Callable[[Tensor, Tensor, str], Tensor]
+product: Callable[[Tensor, Tensor, Tensor], Tensor]  # a @ b.T; torch writes into a given buffer
+add_to: Callable[[Tensor, Tensor], Tensor] = operator.add  # torch overwrites the first
 segment_sum: Callable[[Tensor, Tensor, int], Tensor]  # the rows, summed by a vector of group ids
 is_tensor: Callable[[Any], bool]
 is_float: Callable[[Tensor], bool]
@@ -58,12 +66,25 @@ if BACKEND == "tensorflow":
     row_argmax = lambda x: tf.expand_dims(tf.argmax(x, axis=1), 1)
     positions = lambda x: tf.expand_dims(tf.range(width(x), dtype=tf.int64), 0)
     row_cumprod = partial(_math.cumprod, axis=1)
+    product = lambda a, b, _: tf.matmul(a, b, transpose_b=True)
     take = partial(tf.gather, batch_dims=1)
-    top_values = lambda x, k: _math.top_k(x, tf.minimum(k, tf.shape(x)[1])).values
+    row_cumsum, row_flip = partial(_math.cumsum, axis=1), partial(tf.reverse, axis=[1])
+    row_argsort = lambda x: as_integer(tf.argsort(x, stable=True))
+    row_searchsorted = lambda x, values, side: as_integer(tf.searchsorted(x, values, side))
     is_tensor = lambda x: (
         isinstance(x, tf.Tensor | tf.Variable) and x.dtype != tf.string and x.shape.rank is not None
     )
     is_float, item_size = (lambda x: x.dtype.is_floating), (lambda x: x.dtype.size)
+
+    def top(x: Tensor, k: int) -> Sequence[Tensor]:
+        most = tf.minimum(k, tf.shape(x)[1]) if x.shape[1] is None else min(k, x.shape[1])
+        values, columns = _math.top_k(x, most)
+        return values, as_integer(columns)
+
+    def put(x: Tensor, columns: Tensor, value: Tensor) -> Tensor:
+        rows = tf.range(tf.shape(x, tf.int64)[0])[:, None] + tf.zeros_like(columns)
+        values = tf.broadcast_to(value, tf.shape(columns))
+        return tf.tensor_scatter_nd_update(x, tf.stack([rows, columns], -1), values)
 
     def _in_one_type(x: Any, y: Any) -> list[Tensor]:
         return [tf.convert_to_tensor(z, (x if tf.is_tensor(x) else y).dtype) for z in (x, y)]
@@ -83,7 +104,13 @@ elif BACKEND == "jax":
     positions = lambda x: jnp.arange(x.shape[1])[None]
     row_cumprod = partial(jnp.cumprod, axis=1)
     take = partial(jnp.take_along_axis, axis=1, mode="promise_in_bounds")
-    top_values = lambda x, k: jax.lax.top_k(x, min(k, x.shape[1]))[0]
+    product = lambda a, b, _: jnp.inner(a, b, precision="highest")  # or a GPU would round
+    put = partial(jnp.put_along_axis, axis=1, inplace=False, mode="promise_in_bounds")
+    top = lambda x, k: jax.lax.top_k(x, min(k, x.shape[1]))
+    row_cumsum, row_flip, row_argsort = (
+        partial(f, axis=1) for f in (jnp.cumsum, jnp.flip, jnp.argsort)
+    )
+    row_searchsorted = lambda x, y, side: jax.vmap(partial(jnp.searchsorted, side=side))(x, y)
     is_tensor = lambda x: isinstance(x, jax.Array)
     is_float, item_size = (lambda x: jnp.issubdtype(x.dtype, jnp.floating)), (lambda x: x.itemsize)
 
@@ -103,11 +130,21 @@ elif BACKEND == "torch":
     positions = lambda x: torch.arange(x.shape[1], device=x.device)[None]
     row_cumprod = partial(torch.cumprod, dim=1)
     take = lambda x, index: x.gather(1, index)
-    top_values = lambda x, k: x.topk(min(k, x.shape[1])).values
+    add_to = lambda x, y: x.add_(y)
+    put = lambda x, columns, value: x.scatter_(1, columns, value.expand_as(columns))
+    top = lambda x, k: x.topk(min(k, x.shape[1]))
+    row_cumsum, row_flip = partial(torch.cumsum, dim=1), torch.fliplr
+    row_argsort = partial(torch.argsort, dim=1, stable=True)
+    row_searchsorted = lambda x, y, side: torch.searchsorted(x, y.contiguous(), side=side)
     is_tensor = lambda x: (
         isinstance(x, torch.Tensor) and x.layout == torch.strided and not x.is_nested
     )
     is_float, item_size = (lambda x: x.dtype.is_floating_point), (lambda x: x.dtype.itemsize)
+
+    def product(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
+        # Keras builds a model on the meta device, which has no autocast.
+        with torch.autocast("cpu" if a.is_meta else a.device.type, enabled=False):
+            return a @ b.T if out is None else torch.mm(a, b.T, out=out)
 
 else:
     raise ImportError(

@@ -39,6 +39,7 @@ def make_more_metrics():
     return [
         *make_metrics(),
         kt.MeanReciprocalRank(),
+        kt.NDCG(3),
         kt.CalibrationError(),
         kt.ByConfidence(kt.BrierScore()),
         kt.ByGroup(kt.Perplexity(), 2, fn=half),

@@ -1,4 +1,4 @@
-"""What a kernel offers: a few primitives that read matrices and return (rows, 1) columns.
+"""What a kernel offers: a few primitives that read matrices and return a few values a row.
 
 Counts are float32. Values taken from a matrix have the type that `ops.comparable` gives it.
 Finite input yields no NaN or infinity on the way, so that a user's checks of numerics stay quiet.
@@ -41,6 +41,15 @@ class Cut(NamedTuple):
     on: Tensor
     share_above: Tensor = None  # the sum of the given shares over the classes above
     share_on: Tensor = None
+
+
+class Top(NamedTuple):
+    """Each row's k highest values, or all of a shorter row's, in falling order."""
+
+    values: Tensor
+    columns: Tensor  # where they are; among equal values, any
+    on_last: Tensor  # how many in the whole row equal the last of them
+    has_nan: Tensor
 
 
 class Guesses(NamedTuple):
@@ -90,6 +99,14 @@ class Kernel(Protocol):
         """For class ids or votes. With `by_index`, earlier ties are above, and `tied` is 1."""
 
     def cut(self, x: Span, k: int, shares: Shares | None = None) -> Cut: ...
+
+    def top(self, x: Tensor, k: int, count_ties: bool = True) -> Top: ...
+
+    def places(self, top: Top, values: Tensor) -> Rank:
+        """A column for each of `values`, which come from the same rows. Those below are past k."""
+
+    def votes_on(self, scores: Tensor, value: Tensor, votes: Shares) -> tuple[Tensor, Tensor]:
+        """Of the classes with this score: how many have votes, and their share of the votes."""
 
     def guesses(self, scores: Tensor, votes: Tensor, value: Tensor) -> Guesses: ...
 

@@ -56,6 +56,9 @@ class Pieces(Portable):
     def values(self, keys: Tensor, x: Tensor) -> Tensor:
         return super().keys(keys)
 
+    def block_maxima(self, x: Tensor, size: int) -> Tensor:
+        return super().keys(_split(x, size)[0].amax(2))
+
     def only(self, flags: Tensor, keys: Tensor) -> Tensor:
         lowest = -math.inf if keys.is_floating_point() else torch.iinfo(keys.dtype).min
         return torch.where(flags, keys, lowest)
@@ -116,6 +119,9 @@ class Cpu(Pieces):
     def equal(self, a: Tensor, b: Tensor) -> Tensor:
         return torch.eq(a, b, out=torch.empty(0, dtype=_flag_type(a), device="cpu"))
 
+    def unless(self, is_known: Tensor, known: Tensor, find: Callable[[], Tensor]) -> Tensor:
+        return known if is_known.all() else find()
+
     def both(self, a: Tensor, b: Tensor) -> Tensor:
         return a * b
 
@@ -138,10 +144,10 @@ def _flag_type(keys: Tensor) -> torch.dtype:
     return keys.dtype if keys.is_floating_point() else torch.float32
 
 
-def _split(x: Tensor) -> tuple[Tensor, Tensor]:
+def _split(x: Tensor, size: int = _BLOCK) -> tuple[Tensor, Tensor]:
     """Whole blocks, as (rows, blocks, columns), and the columns that are left over."""
-    end = x.shape[1] // _BLOCK * _BLOCK
-    return x[:, :end].unflatten(1, (-1, _BLOCK)), x[:, end:]
+    end = x.shape[1] // size * size
+    return x[:, :end].unflatten(1, (-1, size)), x[:, end:]
 
 
 def _block_maxima(x: Tensor) -> Tensor:

@@ -56,6 +56,8 @@ class IntegerKeys(Portable):
 
 
 class XlaCpu(IntegerKeys, Xla):
+    cond: Callable[..., Tensor]
+
     def variadic_reduce(
         self, arrays: Sequence[Tensor], starts: Sequence[int], combine: Callable[..., Any]
     ) -> list[Tensor]:
@@ -106,10 +108,19 @@ class XlaCpu(IntegerKeys, Xla):
 
         return operator.add(*self.variadic_reduce([x, 0 * ops.ones_like(x)], [0, 0], combine))
 
+    def block_maxima(self, x: Tensor, size: int) -> Tensor:
+        blocks = x.shape[1] // size
+        keys = self.keys(ops.reshape(x[:, : blocks * size], (-1, size)))
+        (highest,) = self._fused([(keys, ~_highest(keys), ops.maximum)])
+        return ops.reshape(self.values(highest, x), (-1, blocks))
+
+    def unless(self, is_known: Tensor, known: Tensor, find: Callable[[], Tensor]) -> Tensor:
+        return self.cond(ops.total(ops.cast(~is_known, ops.int32), 0)[0] > 0, find, lambda: known)
+
     def only(self, flags: Tensor, keys: Tensor) -> Tensor:
         # Selecting the keys themselves would make their load conditional, which is not vectorised.
         return ops.minimum(keys, (ops.cast(flags, keys.dtype) - 1) ^ _highest(keys))
 
     def top_keys(self, x: Tensor, k: int) -> Tensor:
         # XLA selects among floats, but would sort integers.
-        return self.keys(ops.top_values(ops.comparable(x), k))
+        return self.keys(ops.top(ops.comparable(x), k)[0])

@@ -15,14 +15,14 @@ def warn(message: str) -> None:
 
 
 if BACKEND == "tensorflow":
-    from keras_topk._backend.run.tensorflow import may_have_mask, run_step
+    from keras_topk._backend.run.tensorflow import allow_as_argument, may_have_mask, run_step
 elif BACKEND == "jax":
-    from keras_topk._backend.run.jax import may_have_mask, run_step
+    from keras_topk._backend.run.jax import allow_as_argument, may_have_mask, run_step
 else:
     from torch.compiler import assume_constant_result
 
-    from keras_topk._backend.run.torch import may_have_mask, run_step
+    from keras_topk._backend.run.torch import allow_as_argument, may_have_mask, run_step
 
     warn = assume_constant_result(warn)  # warns once while tracing, instead of breaking the graph
 
-__all__ = ["may_have_mask", "run_step", "warn"]
+__all__ = ["allow_as_argument", "may_have_mask", "run_step", "warn"]

@@ -1,7 +1,8 @@
 """TensorFlow. Large batches on a CPU go through XLA, whatever mode the caller is in."""
 
 import collections
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -9,16 +10,22 @@ from tensorflow import Tensor
 
 from keras_topk._backend.kernels.tensorflow import in_xla
 from keras_topk._backend.run.cache import step_cache
+from keras_topk._backend.run.product import piece_rows, scored_piece
 
 # Below this many scores, compiling for a new shape would never pay for itself.
 _XLA_MIN_SIZE = 2**14
 # XLA never frees a program, so an eager loop compiles a step for this many shapes at most.
 _XLA_MAX_SHAPES = 8
+_COLUMNS = "ids", "weights", "groups", "own_scores"
 Step = Callable[..., Any]
 
 
 def may_have_mask(x: Tensor) -> bool:
     return any("mask" in attribute for attribute in vars(x))
+
+
+def allow_as_argument(cls: type, arrays: Sequence[str], constants: Sequence[str]) -> None:
+    """`tf.function` takes any object, and traces anew for each."""
 
 
 def _can_start_xla() -> bool:
@@ -50,11 +57,43 @@ def _in_pieces(step: Step, batch: Any, state: Tensor) -> Tensor:
     return tf.while_loop(lambda start, _: start < rows, add_next_piece, (first, state))[1]
 
 
+def _over_product(step: Step, batch: Any, state: Tensor | None) -> Any:
+    size = piece_rows(batch.scores.shape[0], batch.candidates.shape[0])
+    if batch.scores.shape[0] in (0, size):
+        return step(scored_piece(batch, lambda x: x), state)
+    rows = tf.shape(batch.scores)[0]
+
+    def add_piece(state: Tensor | None, index: Tensor) -> Any:
+        inside = tf.minimum(index, rows - 1)
+        return step(
+            scored_piece(batch, lambda x: tf.gather(x, inside), index[:, None] < rows), state
+        )
+
+    pieces = tf.reshape(tf.range((rows + size - 1) // size * size), [-1, size])
+    if state is not None:
+        add = lambda old, index: tf.ensure_shape(add_piece(old, index), state.shape)  # noqa: E731
+        return tf.foldl(add, pieces, state, parallel_iterations=1)
+    traced = tf.function(lambda index: add_piece(None, index), autograph=False)
+    score = traced.get_concrete_function(tf.TensorSpec([size], tf.int32))
+    types = tf.nest.map_structure(lambda x: x.dtype, score.structured_outputs)
+    results = tf.map_fn(score, pieces, parallel_iterations=1, fn_output_signature=types)
+    return tf.nest.map_structure(lambda x: tf.reshape(x, [-1, x.shape[2]])[:rows], results)
+
+
+def _product_step(step: Step, with_xla: bool) -> Step:
+    function = functools.partial(_over_product, step)
+    return tf.function(lambda *args: function(*args), jit_compile=with_xla, autograph=False)
+
+
+_product_steps = step_cache(_product_step)
+
+
 def _in_graph(step: Step, batch: Any, state: Tensor | None) -> Any:
-    rows, width = batch.scores.shape
+    rows = batch.scores.shape[0]
     if in_xla():
         return _with_xla(step)(batch, state)
-    if width is None or not _can_start_xla() or (rows is None and state is None):
+    is_open = any(x is not None and x.shape[1] is None for x in batch)
+    if is_open or not _can_start_xla() or (rows is None and state is None):
         return step(batch, state)
     if rows is not None:
         return _with_xla(step)(batch, state)
@@ -71,12 +110,12 @@ class _Graphs:
         self._recent: collections.deque[Any] = collections.deque(maxlen=64)
         self._compiled: set[Any] = set()
 
-    def _xla_shape(self, scores: Tensor, state: Tensor | None) -> tuple[int | None, int] | None:
-        """The shape to compile for, once it has come up twice."""
-        rows, width = scores.shape
+    def _xla_shape(self, given: dict[str, Tensor], state: Tensor | None) -> Any:
+        """The rows and each matrix's columns to compile for, once they have come up twice."""
+        rows, width = given["scores"].shape
         if rows * width < _XLA_MIN_SIZE:
             return None
-        shape = (rows if state is None else None), width
+        shape = (rows if state is None else None), tuple(x.shape[1] for x in given.values())
         if shape not in self._compiled:
             if shape in self._recent and len(self._compiled) < _XLA_MAX_SHAPES and _can_start_xla():
                 self._compiled.add(shape)
@@ -84,8 +123,8 @@ class _Graphs:
         return shape if shape in self._compiled else None
 
     def __call__(self, batch: Any, state: Tensor | None) -> Any:
-        shape = self._xla_shape(batch.scores, state)
         given = {name: x for name, x in zip(batch._fields, batch, strict=True) if x is not None}
+        shape = self._xla_shape(given, state)
         states = [] if state is None else [state]
         key = shape, *((name, x.dtype) for name, x in given.items())
         if key not in self._graphs:
@@ -100,12 +139,9 @@ class _Graphs:
                 return _in_pieces(self._step, batch, state)
             return (_with_xla(self._step) if shape else self._step)(batch, state)
 
-        rows, width = shape or (None, None)
+        rows, widths = shape or (None, [1 if name in _COLUMNS else None for name in given])
         specs = [
-            tf.TensorSpec(
-                (rows, width if name in ("scores", "votes", "class_mask") else 1), x.dtype
-            )
-            for name, x in given.items()
+            tf.TensorSpec((rows, n), x.dtype) for n, x in zip(widths, given.values(), strict=True)
         ]
         specs += map(tf.TensorSpec.from_tensor, states)
         return tf.function(traced, autograph=False).get_concrete_function(*specs)
@@ -124,6 +160,8 @@ def _as_constant(x: Any) -> Tensor | None:
 def run_step(flatten: Step, step: Step, inputs: Any, state: Any) -> Any:
     batch = flatten(inputs._make(map(_as_constant, inputs)))
     state = None if state is None else tf.convert_to_tensor(state)
+    if batch.candidates is not None:
+        return _product_steps(step, in_xla() or _can_start_xla())(batch, state)
     if not tf.executing_eagerly():
         return _in_graph(step, batch, state)
     return (step if tf.config.functions_run_eagerly() else _graphs(step))(batch, state)

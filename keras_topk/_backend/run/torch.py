@@ -1,6 +1,6 @@
 """torch. A step runs where the scores are."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -9,9 +9,15 @@ import torch
 from torch import Tensor
 
 from keras_topk._backend import ops
+from keras_topk._backend.run.product import piece_rows, scored_piece
 
-# torch can do next to nothing with these types.
-_SIGNED = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.int64}
+# torch can do next to nothing with these types, and cannot sort booleans.
+_USABLE = {
+    torch.bool: torch.int8,
+    torch.uint16: torch.int32,
+    torch.uint32: torch.int64,
+    torch.uint64: torch.int64,
+}
 
 
 def may_have_mask(x: Tensor) -> bool:
@@ -25,8 +31,8 @@ def _on_device(x: Any, device: torch.device) -> Tensor:
             x = torch.from_numpy(array.view("int16")).view(torch.bfloat16)
         else:
             x = torch.from_numpy(array)
-    if x.dtype in _SIGNED:
-        x = x.to(_SIGNED[x.dtype])
+    if x.dtype in _USABLE:
+        x = x.to(_USABLE[x.dtype])
     if x.dtype == torch.float64 and not ops.has_float64(device):
         x = x.float()
     if x.requires_grad:
@@ -34,12 +40,36 @@ def _on_device(x: Any, device: torch.device) -> Tensor:
     return x if x.device == device else x.to(device)
 
 
+def allow_as_argument(cls: type, arrays: Sequence[str], constants: Sequence[str]) -> None:
+    """`torch.compile` looks into any object."""
+
+
+def _over_product(step: Any, batch: Any, state: Tensor | None) -> Any:
+    rows, candidates = batch.scores.shape[0], batch.candidates.shape[0]
+    size, results = piece_rows(rows, candidates), []
+    # Fresh memory for every piece would take as long as the product.
+    is_reused = rows > size and not torch.compiler.is_compiling()
+    buffer = batch.candidates.new_empty((size, candidates)) if is_reused else None
+    for start in range(0, max(rows, 1), size):
+        part = slice(start, min(start + size, rows))
+        out = None if buffer is None else buffer[: part.stop - start]
+        piece = scored_piece(batch, lambda x, part=part: x[part], out=out)
+        if state is None:
+            results.append(step(piece, None))
+        else:
+            state = step(piece, state)
+    return keras.tree.map_structure(lambda *x: torch.cat(x), *results) if state is None else state
+
+
 def run_step(flatten: Callable[..., Any], step: Any, inputs: Any, state: Tensor) -> Any:
-    if isinstance(inputs.y_pred, Tensor):
+    if isinstance(inputs.candidates, Tensor):
+        device = inputs.candidates.device
+    elif isinstance(inputs.y_pred, Tensor):
         device = inputs.y_pred.device
     else:
         device = (keras.ops.zeros(()) if state is None else state).device
     batch = flatten(type(inputs)(*[None if x is None else _on_device(x, device) for x in inputs]))
     if state is not None and state.is_meta and device.type != "meta":
         state = torch.zeros_like(state, device=device)  # left by a build that Keras is retrying
-    return step(batch, None if state is None else _on_device(state, device))
+    state = None if state is None else _on_device(state, device)
+    return step(batch, state) if batch.candidates is None else _over_product(step, batch, state)

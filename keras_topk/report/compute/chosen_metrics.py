@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_topk import _formulas as formulas
 from keras_topk._inputs import Layout
 from keras_topk._metric import scorer_of
 from keras_topk._scorer import Scorer, ScoreRows
@@ -15,6 +14,7 @@ from keras_topk.report.compute import invalid_rows
 from keras_topk.report.compute.figures import ANY, FIGURES, FRACTION, Figure
 from keras_topk.report.compute.row_scores import run_on_rows
 from keras_topk.report.compute.sums import ALL, Columns, Models, Rows, Sums, Unit
+from keras_topk.report.read.arrays import stored
 from keras_topk.report.read.chunks import Chunk
 
 
@@ -26,11 +26,8 @@ class ChosenMetric(NamedTuple):
 def _figure_of(metric: Any, scorer: Scorer) -> Figure:
     """A metric with a formula of our table is of that figure's kind."""
     like = next((x for x in FIGURES.values() if x.formula is scorer.formula), None)
-    if like is None:  # the user's function, or one of ours that reads ranks or lists of ids
-        is_hit = scorer.formula is formulas.listed
-        like = Figure(
-            "", "", "", None, None, ANY if scorer.function else FRACTION, is_accuracy=is_hit
-        )
+    if like is None:  # the user's function, or one of ours that reads ranks
+        like = Figure("", "", "", None, None, ANY if scorer.function else FRACTION)
     direction = getattr(metric, "_direction", None)
     return like._replace(key=metric.name, direction=direction, is_log=scorer.is_log)
 
@@ -66,7 +63,9 @@ def traits(figure: Figure) -> dict[str, bool]:
 def layout_in_chunks(scorer: Scorer, is_binary: bool) -> Layout:
     """A chunk's rows are flat, and a sigmoid model's are two columns with a dense label."""
     ids_only = scorer.layout.ids_only and not is_binary
-    return Layout(ids_only=ids_only, list_length=scorer.layout.list_length)
+    return replace(
+        scorer.layout, axis=-1, needs_label=True, ids_only=ids_only, ranks=False, sigmoid=None
+    )
 
 
 class MetricSums:
@@ -106,13 +105,16 @@ class MetricSums:
                     row = int(status.is_invalid.argmax())
                     raise ValueError(
                         f"Row {chunk.position(row)}{whose} is invalid for the metric {key!r}: "
-                        + self._cause(scorer, chunk.predictions[run][row])
+                        + self._cause(scorer, chunk.select(slice(row, row + 1)), run)
                     )
                 columns[key] = np.where(status.is_counted, values, np.nan)
         return columns
 
-    def _cause(self, scorer: Scorer, scores: np.ndarray) -> str:
+    def _cause(self, scorer: Scorer, row: Chunk, run: int) -> str:
+        if cause := invalid_rows.in_label(row, 0, bool(scorer.layout.list_length)):
+            return cause
         if scorer.from_logits is not None:
+            scores = stored(row.predictions[run])[0]
             return invalid_rows.in_distribution(scores, scorer.from_logits, self._advice)
         return "its score is not finite." if scorer.function else "its ids must be whole numbers."
 

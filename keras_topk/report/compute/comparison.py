@@ -16,6 +16,7 @@ from keras_topk.report.compute.sums import Models, Sums
 from keras_topk.report.compute.votes import Votes
 from keras_topk.report.read.batches import Reader
 from keras_topk.report.read.chunks import Chunk
+from keras_topk.retrieval import Relevant
 
 
 class Runs(NamedTuple):
@@ -57,7 +58,8 @@ def default_metrics(from_logits: bool) -> list[ChosenMetric]:
 
 
 def _add_labels(summary: LabelSummary, chunk: Chunk, is_counted: np.ndarray) -> None:
-    summary.add(Votes(chunk.labels[is_counted]))
+    if not isinstance(chunk.labels, Relevant):
+        summary.add(Votes(chunk.labels[is_counted]))
 
 
 def _lines(

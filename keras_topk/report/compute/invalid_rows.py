@@ -3,6 +3,7 @@
 import numpy as np
 
 from keras_topk.report.read.chunks import Chunk
+from keras_topk.retrieval import Relevant
 
 # What to do about negative scores.
 FOR_REPORT = (
@@ -18,14 +19,15 @@ FOR_OWN_METRIC = "For logits, give the metric from_logits=True."
 
 def in_label(chunk: Chunk, row: int, lists_ids: bool = False) -> str | None:
     """None if the row's label and weight are good."""
-    label, weight = chunk.labels[row], chunk.weights[row]
+    weight, last = chunk.weights[row], np.inf if lists_ids else chunk.predictions[0].shape[1] - 1
     if not 0 <= weight < np.inf:
         return f"its sample_weight is {weight}, and must be finite and not negative."
-    if len(label) > 1:
+    if isinstance(chunk.labels, Relevant):
+        return f"it needs whole ids from 0 to {last}, or -1 for padding, and no negative grade."
+    if len(label := chunk.labels[row]) > 1:
         if not np.isfinite(label).all():
             return "its label holds NaN or infinity."
         return "its label holds a negative value." if (label < 0).any() else None
-    last = np.inf if lists_ids else chunk.predictions[0].shape[1] - 1
     if not (0 <= label[0] <= last and label[0] % 1 == 0):
         return (
             f"its class id is {label[0]}, and must be a whole number in the range 0 to {last}. "

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from keras_topk import _inputs
+from keras_topk import _arrays, _inputs
+from keras_topk._scorer import scores_of_product
 from keras_topk.report.read.chunks import Chunk
 from keras_topk.report.read.samples import to_host
+from keras_topk.retrieval import DotProduct, Relevant
 
 
 def as_numbers(x: Any, name: str) -> Any:
-    return to_host(_inputs.as_array(x, name))
+    return x if isinstance(x, DotProduct | Relevant) else to_host(_arrays.as_array(x, name))
 
 
 def no_and_yes_labels(labels: np.ndarray, outputs: Any, ignore: Sequence[int]) -> np.ndarray:
@@ -39,6 +41,8 @@ def _widened(x: np.ndarray) -> np.ndarray:
 
 def as_matrix(x: Any) -> Any:
     """Class ids keep their type, which says whether they may have been rounded."""
+    if isinstance(x, DotProduct | Relevant):
+        return x._as_matrix()
     return (x if x.shape[-1] == 1 else _widened(x)).reshape(-1, x.shape[-1])
 
 
@@ -53,6 +57,8 @@ def without_masked_classes(chunk: Chunk, from_logits: bool) -> Chunk:
     if (mask := chunk.class_mask) is None:
         return chunk
     labels, is_kept = chunk.labels, mask.any(1)
+    if isinstance(labels, Relevant):  # only `compare` takes it, whose steps all get the mask
+        return chunk
     if labels.shape[1] > 1:
         labels = np.where(mask, labels, 0)
     else:
@@ -60,3 +66,21 @@ def without_masked_classes(chunk: Chunk, from_logits: bool) -> Chunk:
     predictions = [np.where(mask, x, -np.inf if from_logits else 0) for x in chunk.predictions]
     weights = np.where(is_kept, chunk.weights, 0)
     return chunk._replace(labels=labels, predictions=predictions, weights=weights)
+
+
+def stored(scores: Any) -> np.ndarray:
+    """The matrix itself, where `scores` is a product."""
+    if not isinstance(scores, DotProduct):
+        return scores
+    return to_host(scores_of_product(_inputs.Inputs(None, **scores._as_inputs())))
+
+
+def require_good_exclusions(chunk: Chunk) -> None:
+    for scores in chunk.predictions:
+        if isinstance(scores, DotProduct) and scores._exclude is not None:
+            ids, last = to_host(scores._exclude), scores.shape[1] - 1
+            if (is_bad := (ids != ids.round().clip(-1, last)).any(1) & (chunk.weights != 0)).any():
+                raise ValueError(
+                    f"Row {chunk.position(int(is_bad.argmax()))} is invalid: `exclude` must hold "
+                    f"whole numbers from 0 to {last}, or -1 for padding."
+                )
