@@ -247,14 +247,14 @@ def test_the_lowest_group_follows_the_binomial_tail(hits):
 def test_a_difference_is_claimed_only_where_its_interval_excludes_0():
     right, wrong = ROW, ROW[::-1]
     for fixed, broken, words in [
-        (9, 1, "better than"),
-        (1, 9, "worse than"),
-        (6, 4, "cannot tell"),
+        (9, 1, "is better than"),
+        (1, 9, "is worse than"),
+        (6, 4, "cannot tell whether"),
     ]:
         ours, theirs = [right] * fixed + [wrong] * broken, [wrong] * fixed + [right] * broken
         opening = str(kt.Report.from_predictions([0] * 10, ours, reference=theirs)).split("\n\n")[0]
         assert re.search(f"fixes {fixed} rows? and breaks {broken}", opening)
-        assert [x for x in ("better than", "worse than", "cannot tell") if x in opening] == [words]
+        assert re.findall("is better than|is worse than|cannot tell whether", opening) == [words]
 
 
 @pytest.mark.parametrize(
