@@ -162,6 +162,8 @@ def test_cosines_sorted_ids_and_sigmoids(rng):
         ({"a": [ROW], ("b", 7): [[0.5, 0.5]]}, {}, r"model \('b', 7\)"),
         ({"a": [ROW], "b": [[1, -1, 0]]}, {}, "Row 0 of model 'b'.*from_logits=True.*`metrics=`"),
         ({"a": [ROW]}, {"from_logits": True, "metrics": [kt.Perplexity()]}, "'perplexity' has"),
+        ({"a": [0.3], "b": [-2.0]}, {"metrics": [TOP_1]}, "model 'b'.*probability is -2"),
+        ({"a": [2.0]}, {"metrics": [kt.BrierScore(from_logits=True), kt.Perplexity()]}, "'perpl"),
         ({"a": [ROW]}, {"metrics": []}, "needs a metric"),
         ({"a": [ROW]}, {"metrics": [TOP_1, TOP_1]}, "overwrite"),
         ({"a": [ROW]}, {"metrics": [kt.CalibrationError()]}, "no mean of rows"),

@@ -212,6 +212,8 @@ def test_sequences_are_indexed_by_sample_and_position():
         ([0], [ROW], {"history": [0.5]}, "history"),
         ([0], [ROW], {"from_logits": True, "metrics": [kt.Perplexity()]}, "'perplexity' has from"),
         ([0], [ROW], {"metrics": [kt.BrierScore(from_logits=True, name="b")]}, "'b' has from"),
+        ([0, 1], [0.3, 1.5], {}, "Row 1 .*probability is 1.5.*from_logits"),
+        ([0, 2], [0.3, 0.5], {}, "Row 1 .*label is 2"),
         ([0], [ROW], {"voters": 5}, "`voters` needs each class's share"),
         ([ROW], [ROW], {"voters": 4}, "Row 0 .*cannot come from 4 votes"),
         ([ROW], [ROW], {"voters": 0}, "cannot come from 0 votes"),

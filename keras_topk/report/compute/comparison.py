@@ -60,6 +60,22 @@ def _add_labels(summary: LabelSummary, chunk: Chunk, is_counted: np.ndarray) -> 
     summary.add(Votes(chunk.labels[is_counted]))
 
 
+def _require_sigmoids(
+    chunk: Chunk,
+    is_counted: np.ndarray,
+    metrics: Sequence[ChosenMetric],
+    from_logits: bool,
+    owners: Sequence[str],
+) -> None:
+    """A logit that is taken for a probability would move the threshold of a metric that ranks."""
+    chosen_metrics.require_reading(metrics, from_logits)
+    for scores, whose in () if from_logits else zip(chunk.predictions, owners, strict=True):
+        if (is_invalid := (scores < 0).any(1) & is_counted).any():
+            row = int(is_invalid.argmax())
+            cause = invalid_rows.in_distribution(scores[row], False, invalid_rows.FOR_REPORT)
+            raise ValueError(f"Row {chunk.position(row)}{whose} is invalid: {cause}")
+
+
 def _lines(
     sums: Sums, by: str | None, labels: Sequence[str | None], runs: Runs, sampling: Sampling
 ) -> Iterator[Entry]:
@@ -81,6 +97,7 @@ def analyse(
     runs: Runs,
     metrics: Sequence[ChosenMetric],
     are_defaults: bool,
+    from_logits: bool,
     ignore_class: tuple[int, ...],
     voters: Any,
 ) -> Entry:
@@ -94,6 +111,8 @@ def analyse(
                 metrics, reader.groupings, sampling.unit, runs.models, is_binary, advice
             )
         if (is_counted := counted_rows(chunk, layout, ignore_class)).any():
+            if is_binary:
+                _require_sigmoids(chunk, is_counted, metrics, from_logits, owners)
             sums.add(chunk, is_counted, sampling.add(chunk, is_counted), owners)
             _add_labels(labels, chunk, is_counted)
     if sampling is None:

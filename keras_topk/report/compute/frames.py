@@ -85,7 +85,7 @@ class KeptRows:
         ours |= dict.fromkeys(users, votes.total)  # holds the groups' place among the columns
         for model, prefix in enumerate(["", "reference_"][: len(guesses)]):
             ours[f"{prefix}guess"] = self._names[guessed[model]]
-            ours |= {prefix + key: x for key, x in scores[model].items() if key in FIGURES}
+            ours |= {prefix + key: scores[model][key] for key in FIGURES if key in scores[model]}
             (ours if model else users).update({prefix + k: x for k, x in own_scores[model].items()})
         # Copies, as a view would keep its whole batch alive, or change with it.
         self._chunks.append(({k: x.copy() for k, x in ours.items()}, users))

@@ -16,6 +16,11 @@ FOR_DEFAULT_METRICS = (
 FOR_OWN_METRIC = "For logits, give the metric from_logits=True."
 
 
+def _is_no_and_yes(row: np.ndarray) -> bool:
+    """Whether it is [1 - x, x] for an x outside [0, 1], as a sigmoid model's rows may be."""
+    return len(row) == 2 and row.min() < 0 and abs(row.sum() - 1) < 1e-4
+
+
 def in_label(chunk: Chunk, row: int, lists_ids: bool = False) -> str | None:
     """None if the row's label and weight are good."""
     label, weight = chunk.labels[row], chunk.weights[row]
@@ -24,6 +29,8 @@ def in_label(chunk: Chunk, row: int, lists_ids: bool = False) -> str | None:
     if len(label) > 1:
         if not np.isfinite(label).all():
             return "its label holds NaN or infinity."
+        if _is_no_and_yes(label):
+            return f"its label is {label[1]:g}, and must be from 0 to 1."
         return "its label holds a negative value." if (label < 0).any() else None
     last = np.inf if lists_ids else chunk.predictions[0].shape[1] - 1
     if not (0 <= label[0] <= last and label[0] % 1 == 0):
@@ -43,6 +50,8 @@ def in_distribution(scores: np.ndarray, from_logits: bool, advice: str) -> str:
         if np.isfinite(scores.max()):
             return "a class of its label has a logit of -inf."
         return "its logits hold +inf, or nothing but -inf."
+    if _is_no_and_yes(scores):
+        return f"its probability is {scores[1]:g}. For logits, pass from_logits=True."
     if (scores < 0).any():
         return f"its prediction holds a negative probability. {advice}"
     if scores.max() > 1:
