@@ -14,21 +14,31 @@ import pytest
 from matplotlib import pyplot
 
 import keras_topk as kt
+from keras_topk.report.compute.figures import FIGURES, Figure
+from keras_topk.report.draw import layout
+from keras_topk.report.text import tables
 
 pytestmark = pytest.mark.any_backend
 matplotlib.use("agg")
 
 NAMES = ["<script>alert(1)</script>", r"$\frac$ or $5", 'it\'s "so"', "café & crème", "_hidden"]
+TITLE = "<b>$5 and $6</b>"
 
 
 def make_report(classes):
+    """A report on that many classes, or a comparison of several models."""
     rng = np.random.default_rng(0)
+    if classes == "comparison":
+        runs = {(name, run): rng.random((300, 3)) for name in NAMES for run in range(2)}
+        groups = {"<b>site</b>": rng.choice(NAMES, 300)}
+        return kt.compare(rng.integers(3, size=300), runs, groups=groups, title=TITLE)
     names = [*NAMES, *(f"class {i}" for i in range(len(NAMES), classes))][:classes]
     truth = rng.dirichlet(np.full(classes, 1 / classes), 3000)
     history = {"val_top_1_accuracy": [0.4, 0.5, 0.6], "top_1_accuracy_by_class": [0.1, 0.2, 0.3]}
+    history |= {"loss": [90, 50, 30], "brier_score": [0.6, 0.5, 0.4]}
     history |= {f"top_1_accuracy_by_class_{name}": rng.random(3) for name in names}
     scores = truth * rng.lognormal(0, 1.5, truth.shape)
-    options = {"class_names": names, "history": history}
+    options = {"class_names": names, "history": history, "title": TITLE}
     if classes == 10:
         options |= {
             "reference": truth * rng.lognormal(0, 2, truth.shape),
@@ -43,7 +53,7 @@ def make_report(classes):
 
 @pytest.fixture(scope="module")
 def reports():
-    return {classes: make_report(classes) for classes in (2, 10, 1000)}
+    return {classes: make_report(classes) for classes in (2, 10, 1000, "comparison")}
 
 
 @pytest.fixture(autouse=True)
@@ -74,7 +84,7 @@ def overlap(a, b):
     return min(a[2], b[2]) - max(a[0], b[0]) > 1 and min(a[3], b[3]) - max(a[1], b[1]) > 1
 
 
-@pytest.fixture(scope="module", params=[2, 10, 1000])
+@pytest.fixture(scope="module", params=[2, 10, 1000, "comparison"])
 def saved_page(request, reports, tmp_path_factory):
     path = tmp_path_factory.mktemp("page") / "report.html"
     reports[request.param].save(path)
@@ -91,36 +101,46 @@ def test_page_in_a_browser(browser, saved_page, width):
     page.goto(path.as_uri())
     assert events == [path.as_uri()]
     assert page.locator("script").count() == 0
+    assert page.title() == page.locator("h1").text_content() == TITLE
+    if classes != "comparison":
+        for section in page.locator("section").all():
+            assert section.locator("h2 + p").count() == 1
+            assert section.locator("svg:visible").count() in (1, 2)
+        assert page.locator("section").count() == 4 + (classes == 10)
+    page.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.locator("svg").count() >= 11
+    assert page.locator("svg:visible").count() >= (3 if classes == "comparison" else 11)
     for svg in page.locator("svg").all():
         boxes = svg.evaluate(TEXT_BOXES)
         assert not [(a, b) for a, b in itertools.combinations(boxes, 2) if overlap(a, b)]
         assert all(box[0] >= -1 and box[2] <= box[4] + 1 for box in boxes)
     cells, drawn = (set(page.locator(x).all_text_contents()) for x in ("td", "svg text"))
-    if classes <= 10:
+    if classes == "comparison":
+        assert set(NAMES[1:]) <= cells & drawn
+    elif classes <= 10:
         assert set(NAMES[:classes]) <= cells & drawn
     if classes == 10:
         assert {r"bell\x07", r"<img src=x> $1\n"} <= cells
-        assert page.locator("b, i").count() == 0
+    assert page.locator("b, i").count() == 0
     sizes = page.locator("img").evaluate_all(
         "all => all.map(x => [x.naturalWidth, x.naturalHeight])"
     )
     assert sizes == [[5, 9]] * (10 if classes == 2 else 0)
 
 
-@pytest.mark.parametrize("classes", [2, 10, 1000])
+@pytest.mark.parametrize("classes", [10, 1000, "comparison"])
 def test_figure_has_labelled_axes_and_separate_panels(reports, classes):
     figure = reports[classes].plot()
     figure.canvas.draw()
-    assert all(axes.get_title() and axes.get_xlabel() and axes.get_ylabel() for axes in figure.axes)
+    assert all(axes.get_title() and axes.get_xlabel() for axes in figure.axes)
+    assert figure.get_suptitle().startswith(TITLE)
     boxes = [axes.get_tightbbox().extents for axes in figure.axes]
     assert not any(overlap(a, b) for a, b in itertools.combinations(boxes, 2))
 
 
 def test_a_dark_style_hides_nothing(reports):
     with pyplot.style.context("dark_background"):
-        axes = reports[2].plot().axes[0]
+        axes = reports[2].plot(["metrics"]).axes[0]
     assert (axes.get_facecolor(), axes.title.get_color()) == ((1, 1, 1, 1), "black")
 
 
@@ -137,12 +157,70 @@ def test_panels_that_say_nothing_are_left_out(smoothing):
     assert [axes.get_title() for axes in report.plot().axes] == [
         "Metrics and baselines",
         "Errors and baselines",
+        "Room for improvement",
         "Top-k accuracy",
         "Top-1 by class",
         "Confusion matrix",
         "Most confused pairs",
     ]
-    assert ("soft_top_2" in str(report)) == bool(smoothing)
+    assert ("top_1_label_share" in str(report)) == bool(smoothing)
+
+
+@pytest.mark.parametrize("classes", [6, 10])
+def test_top_5_is_shown_only_among_many_classes(rng, classes):
+    report = kt.Report.from_predictions(np.arange(classes), rng.random((classes, classes)))
+    assert ("top_5_accuracy" in str(report)) == (classes == 10)
+
+
+def test_a_new_figure_shows_up_by_itself(reports, monkeypatch):
+    monkeypatch.setitem(FIGURES, "new", Figure("new", "Novelty", "Is new.", None, "down", (0, 1)))
+    data = reports[2].to_dict() | {"new": {"value": 0.5, "interval": None}}
+    assert "new " in tables.as_text(data, {}, None)
+    assert "Novelty" in [x.get_text() for x in layout.in_pyplot(data, "errors", None).axes[0].texts]
+
+
+def test_a_bin_of_two_rows_is_faint_and_off_the_curve():
+    scores = [[0.55, 0.45]] * 2 + [[0.75, 0.25]] * 20 + [[0.95, 0.05]] * 20
+    (axes,) = kt.Report.from_predictions([0] * 42, scores).plot(["reliability"]).axes
+    curve, faint = (line for line in axes.lines if line.get_marker() == "D")
+    assert list(curve.get_xdata()) == pytest.approx([0.75, 0.95])
+    assert list(faint.get_xdata()) == pytest.approx([0.55])
+    assert faint.get_alpha() < 0.5
+
+
+def test_a_sigmoid_models_reliability_spans_its_probability():
+    report = kt.Report.from_predictions([0] * 20 + [1] * 20, [0.15] * 20 + [0.85] * 20)
+    (curve,) = (x for x in report.plot(["reliability"]).axes[0].lines if x.get_marker() == "D")
+    assert np.array(curve.get_xydata(), float) == pytest.approx(np.array([[0.15, 0], [0.85, 1]]))
+
+
+def test_the_confusion_matrix_counts_only_mistakes():
+    report = kt.Report.from_predictions([0] * 5 + [1] * 3, [[0.8, 0.2]] * 8)
+    texts = report.plot(["confusion_matrix"]).axes[0].texts
+    assert [(x.get_position(), x.get_text()) for x in texts[:-1]] == [((0, 1), "3")]
+
+
+def test_a_history_of_brier_alone_is_drawn():
+    report = kt.Report.from_predictions([0, 1], [[0.8, 0.2]] * 2, history={"brier_score": [3, 2]})
+    assert list(report.plot(["errors_in_epochs"]).axes[0].lines[0].get_ydata()) == [3, 2]
+
+
+def test_a_comparison_draws_its_differences_and_one_model_its_values():
+    models = {"old": [[0.2, 0.8]] * 20, "new": [[0.8, 0.2]] * 5 + [[0.2, 0.8]] * 15}
+    comparison = kt.compare([0] * 20, models)
+    line = next(x for x in comparison.to_dict()["results"] if x["model"] == "new")
+    (bar,) = comparison.plot().axes[0].collections[0].get_segments()
+    assert list(bar[:, 0]) == pytest.approx([line["difference_low"], line["difference_high"]])
+    alone = kt.compare([0] * 20, {"new": models["new"]}).plot().axes[0]
+    assert list(alone.lines[0].get_xdata()) == [0.25]
+
+
+@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning:keras_topk")
+def test_one_row_with_an_infinite_cross_entropy_is_drawn():
+    lost, fine = [[0, -np.inf]], [[0, 1]]
+    report = kt.Report.from_predictions([1], lost, reference=fine, from_logits=True)
+    comparison = kt.compare([1], {"a": fine, "b": lost}, from_logits=True)
+    assert all("cannot tell whether" in x._repr_html_() for x in (report, comparison))
 
 
 def test_a_choice_of_panels(reports):
@@ -178,7 +256,7 @@ def test_the_text_needs_no_more_of_a_terminal_than_the_users_names_do():
     options = {"class_names": ["a" * 99, "b"], "examples": ["c" * 999] * 60}
     labels = [0] * 40 + [1] * 20
     text = str(kt.Report.from_predictions(labels, [[0.8, 0.2]] * 60, **options))
-    assert all(part in text for part in ('aaa..." scores', 'for "b"', "ccc..."))
+    assert all(part in text for part in ('aaa..." scores', '"b" stands', "ccc..."))
     assert text.isascii()
 
 

@@ -7,7 +7,7 @@ from helpers import CLASSES, close, numbers
 from report_helpers import analyse, identity_model, tied_data
 
 import keras_topk as kt
-from keras_topk.report.compute import history as _history
+from keras_topk.report.compute import history
 
 pytestmark = pytest.mark.any_backend
 
@@ -15,6 +15,10 @@ pytestmark = pytest.mark.any_backend
 @pytest.fixture
 def data():
     return tied_data()
+
+
+def curves_of(logs, direction="up", **own_metrics):
+    return history.overall_curves({"history": logs, "own_metrics": own_metrics}, direction)
 
 
 def test_history_curves_are_found(data):
@@ -27,15 +31,15 @@ def test_history_curves_are_found(data):
     fitted = model.fit(
         *data, epochs=7, initial_epoch=1, validation_data=data, validation_freq=2, verbose=0
     )
-    history = analyse(*data, history=fitted)["history"]
-    assert set(fitted.history) - set(history["logs"]) == {"f1_score", "val_f1_score"}
-    curves = _history.accuracy_curves(history)
+    logs = analyse(*data, history=fitted)["history"]
+    assert set(fitted.history) - set(logs["logs"]) == {"f1_score", "val_f1_score"}
+    curves = curves_of(logs)
     assert {key: curve.epochs for key, curve in curves.items()} == {
         "top_1_accuracy": [2, 3, 4, 5, 6, 7],
         "val_top_1_accuracy": [2, 4, 6],
     }
     for known_names in (names, list("012345")):
-        name, curves = _history.class_curves(history, known_names)
+        name, curves = history.class_curves(logs, known_names)
         last = {f"{by_class.name}_{label}": curve.values[-1] for label, curve in curves.items()}
         assert name == "val_top_1_accuracy_by_class"
         assert {**last, by_class.name: np.mean(list(last.values()))} == close(
@@ -46,18 +50,28 @@ def test_history_curves_are_found(data):
 def test_a_short_curve_whose_epochs_are_in_doubt_is_not_drawn():
     logs = {"accuracy": [0.1, 0.2, 0.3, 0.4], "val_accuracy": [0.2, 0.4]}
     # Epochs 4 and 6 would fit, and so would 3 and 6.
-    assert list(_history.accuracy_curves({"epochs": [3, 4, 5, 6], "logs": logs})) == ["accuracy"]
+    assert list(curves_of({"epochs": [3, 4, 5, 6], "logs": logs})) == ["accuracy"]
 
 
 def test_a_curve_with_gaps_keeps_its_points():
-    history = _history.read({"val_accuracy": [np.nan, 0.2, np.nan, 0.4]})
-    assert _history.accuracy_curves(history) == {"val_accuracy": ([2, 4], [0.2, 0.4])}
+    logs = history.read({"val_accuracy": [np.nan, 0.2, np.nan, 0.4]})
+    assert curves_of(logs) == {"val_accuracy": ([2, 4], [0.2, 0.4])}
+
+
+def test_logs_are_sorted_by_which_way_is_better():
+    lower = ["val_loss", "weighted_brier_score", "perplexity", "val_cost"]
+    higher = ["top_1_label_share", "distribution_overlap", "gain_over_loss"]
+    neither = ["learning_rate", "mean_agreement", "top_1_accuracy_by_class_loss"]
+    logs = history.read({key: [0.5] for key in [*lower[1:], *neither, *higher, lower[0]]})
+    own = {"cost": "down", "gain_over_loss": "up"}
+    assert list(curves_of(logs, "down", **own)) == lower
+    assert list(curves_of(logs, "up", **own)) == higher
 
 
 def test_class_counts_are_not_taken_for_numbered_classes():
     counts = [f"accuracy_by_class_count{end}" for end in ("", "_1", "_2", "_3_or_more")]
-    history = _history.read({key: [0.5] for key in [*counts, "recall", "recall_0", "recall_1"]})
-    assert _history.class_curves(history, ["1", "2"])[0] == "recall"
+    logs = history.read({key: [0.5] for key in [*counts, "recall", "recall_0", "recall_1"]})
+    assert history.class_curves(logs, ["1", "2"])[0] == "recall"
 
 
 @pytest.mark.parametrize("first", [1, 2, 8])
@@ -67,6 +81,6 @@ def test_epochs_of_a_short_curve_equal_brute_force(first):
         spacings = {tuple(e for e in epochs if e % step == 0) for step in range(2, last + 1)}
         for count in range(1, len(epochs)):
             fitting = [list(spacing) for spacing in spacings if len(spacing) == count]
-            assert _history._logged_epochs(epochs, count) == (
+            assert history._logged_epochs(epochs, count) == (
                 fitting[0] if len(fitting) == 1 else []
             )

@@ -7,34 +7,37 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from keras_topk.report.draw import marks as _marks
-from keras_topk.report.draw.marks import STYLES, Panel
-from keras_topk.report.text import choice as _choice
-from keras_topk.report.text.formats import Data, clipped, compact
+from keras_topk.report.compute.figures import FIGURES
+from keras_topk.report.draw import marks
+from keras_topk.report.draw.marks import Panel, style_of
+from keras_topk.report.text import choice
+from keras_topk.report.text.formats import Data, clipped, compact, percent
+from keras_topk.report.text.sentences import WRONG
 
+# For each way of grouping rows by their label: the axis's name, and a definition.
 _OF_THE_LABEL = {
     "agreement": (
         "Agreement of the label",
-        "Agreement is 1 for a unanimous label and 0 for an even one.",
+        "Agreement is 1 for a unanimous label, 0 for an even one.",
     ),
     "margin": ("Margin of the label", "The margin is the largest share minus the second largest."),
     "class_count": ("Classes in the label", "Labels by how many classes have any weight in them."),
 }
 
 
-def _worst_first(groups: Sequence[Data], by: str, axes: Axes) -> None:
+def _worst_first(groups: Sequence[Data], overall: float, axes: Axes) -> None:
     handles = {}
     for line, group in enumerate(groups):
-        handles["Model"] = _marks.dot(axes, group, line, STYLES["top_1_accuracy"])
+        handles["Model"] = marks.dot(axes, group, line, style_of("top_1_accuracy"))
         if "reference" in group:
             place = group["reference"]["value"], line + 0.27
-            (handles["Reference"],) = axes.plot(*place, linestyle="", **_marks.REFERENCE)
-    _marks.rules(axes, len(groups))
-    counts = [f"n={compact(group['rows'])}" for group in groups]
-    _marks.name_lines(axes, [clipped(group["label"]) for group in groups], counts)
-    axes.set(xlim=(-0.02, 1.02), xlabel="Top-1 accuracy", ylabel=clipped(by, 32))
-    if len(handles) > 1:
-        _marks.legend(axes, handles)
+            (handles["Reference"],) = axes.plot(*place, linestyle="", **marks.REFERENCE)
+    handles["All rows"] = axes.axvline(overall, color=marks.LIGHT, linestyle="--", zorder=0)
+    values = [f"{percent(group['value'])} of {compact(group['rows'])}" for group in groups]
+    marks.name_lines(axes, [clipped(group["label"], 42) for group in groups], values)
+    marks.few_ticks(axes.xaxis, as_percent=True)
+    axes.set(xlim=(-0.02, 1.02), xlabel="Top-1 accuracy")
+    marks.legend(axes, handles)
 
 
 def _bin_centres(axes: Axes, groups: Sequence[Data]) -> np.ndarray:
@@ -43,7 +46,7 @@ def _bin_centres(axes: Axes, groups: Sequence[Data]) -> np.ndarray:
 
 
 def _histogram(data: Data, by: str, axes: Axes) -> None:
-    groups = data[f"top_1_accuracy_by_{by}"]["groups"]
+    groups = choice.groups_by(data, by)
     rows = [group["rows"] for group in groups]
     bars = axes.bar(_bin_centres(axes, groups), rows, 0.9 / len(groups), color="#999999")
     axes.bar_label(bars, [compact(count) for count in rows], fontsize=7)
@@ -54,36 +57,45 @@ def _histogram(data: Data, by: str, axes: Axes) -> None:
 
 
 def _accuracy_against(data: Data, by: str, axes: Axes) -> None:
-    groups = data[f"top_1_accuracy_by_{by}"]["groups"]
+    groups = choice.groups_by(data, by)
     centres = _bin_centres(axes, groups)
     if by == "class_count":
         axes.set_xticks(centres, [group["label"].replace("_", " ") for group in groups])
-    handles = {}
-    for side, name, label in [(-1, "top_1", "Top-1"), (1, "soft_top_2", "Soft top-2")]:
-        values, reach = _marks.estimates(data[f"{name}_accuracy_by_{by}"]["groups"])
-        style = STYLES[f"{name}_accuracy"]
-        handles[label] = axes.errorbar(centres + side * 0.015, values, reach, linewidth=1, **style)
+    keys = [key for key in FIGURES if f"{key}_by_{by}" in data and choice.is_telling(data, key)]
+    handles: dict[str, object] = {}
+    for place, key in enumerate(keys):
+        places = (centres + 0.03 * (place - (len(keys) - 1) / 2)).tolist()  # side by side
+        bins = data[f"{key}_by_{by}"]["groups"]
+        handles |= marks.binned_curve(axes, places, bins, FIGURES[key].title, style_of(key))
     counts = axes.secondary_xaxis("top")
     counts.set_xticks(centres, [compact(group["rows"]) for group in groups], fontsize=7)
     counts.set_xlabel("Rows", fontsize=8)
-    axes.set(xlabel=_OF_THE_LABEL[by][0], ylabel="Accuracy", ylim=(-0.03, 1.03))
-    _marks.legend(axes, handles)
+    axes.set(xlabel=_OF_THE_LABEL[by][0], ylabel="Accuracy")
+    marks.legend(axes, handles)
 
 
-def _says_something(data: Data, by: str) -> bool:
-    return len(_choice.with_rows(data[f"top_1_accuracy_by_{by}"])) > 1
+def _varies(data: Data, by: str) -> bool:
+    return len(choice.with_rows(choice.groups_by(data, by))) > 1
 
 
 def panels(data: Data) -> Iterator[tuple[str, Panel]]:
-    for by in (*data["groupings"], "class"):
-        if _says_something(data, by):
-            title, groups = _choice.worst_groups(data, by)
-            definition = "Worst first, with 95% intervals and the number of rows."
-            yield f"by_{by}", Panel(title, definition, partial(_worst_first, groups, by))
-    varied = {by: texts[1] for by, texts in _OF_THE_LABEL.items() if _says_something(data, by)}
-    for by, definition in varied.items():
-        title = f"Accuracy by {by.replace('_', ' ')}"
-        yield f"by_{by}", Panel(title, definition, partial(_accuracy_against, data, by))
-    for by, definition in varied.items():
-        if by != "class_count":
-            yield f"rows_by_{by}", Panel(f"Rows by {by}", definition, partial(_histogram, data, by))
+    # The page unfolds one grouping: the first with a group that stands out, else the first.
+    groupings = [by for by in (*data["groupings"], "class") if _varies(data, by)]
+    groupings.sort(key=lambda by: data["standouts"][by]["lowest"] is None)
+    for place, by in enumerate(groupings):
+        title, order = choice.worst_groups(data, by)
+        groups = [choice.groups_by(data, by)[index] for index in order]
+        definition = "Worst first; chance alone spreads them too."
+        draw = partial(_worst_first, groups, data["top_1_accuracy"]["value"])
+        height = marks.height_for(len(groups)) + 0.3
+        yield f"by_{by}", Panel(WRONG, title, definition, draw, place > 0, height)
+    for by, (_, definition) in _OF_THE_LABEL.items():
+        if _varies(data, by):
+            title, draw = (
+                f"Accuracy by {by.replace('_', ' ')}",
+                partial(_accuracy_against, data, by),
+            )
+            yield f"by_{by}", Panel(WRONG, title, definition, draw, is_minor=True)
+            if by != "class_count":
+                title, draw = f"Rows by {by}", partial(_histogram, data, by)
+                yield f"rows_by_{by}", Panel(WRONG, title, definition, draw, is_minor=True)

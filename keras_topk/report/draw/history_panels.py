@@ -9,13 +9,14 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from keras_topk.report.compute import history as _history
+from keras_topk.report.compute import history
 from keras_topk.report.compute.history import Curve
-from keras_topk.report.draw import marks as _marks
-from keras_topk.report.draw.marks import DARK, SPARE_STYLES, STYLES, Panel
+from keras_topk.report.draw import marks
+from keras_topk.report.draw.marks import DARK, Panel, style_of
 from keras_topk.report.text.formats import Data, clipped
+from keras_topk.report.text.sentences import TRAINING
 
-_LOWER_IS_BETTER = "distance", "error", "entropy", "brier", "perplexity", "loss"
+_MOST_LOGS = 5
 _DASHES: list[Any] = ["-", "--", "-.", ":", (0, (6, 2, 1, 2, 1, 2))]
 
 
@@ -24,11 +25,11 @@ def _label_epochs(axes: Axes, ylabel: str) -> None:
     axes.set(xlabel="Epoch", ylabel=ylabel)
 
 
-def _by_epoch(curves: dict[str, Curve], axes: Axes) -> None:
-    names = list(dict.fromkeys(key.removeprefix("val_") for key in curves))[: len(SPARE_STYLES)]
+def _by_epoch(curves: dict[str, Curve], ylabel: str, axes: Axes) -> None:
+    names = list(dict.fromkeys(key.removeprefix("val_") for key in curves))[:_MOST_LOGS]
     handles = {}
-    for place, (name, spare) in enumerate(zip(names, SPARE_STYLES, strict=False)):
-        style = STYLES.get(name, spare)
+    for place, name in enumerate(names):
+        style = style_of(name, spare=place)
         for turn, (key, dashes) in enumerate([(name, "--"), (f"val_{name}", "-")], 2 * place):
             if curve := curves.get(key):
                 # The curves take turns at having a marker, so that equal ones stay visible.
@@ -36,17 +37,24 @@ def _by_epoch(curves: dict[str, Curve], axes: Axes) -> None:
                 marked = slice(turn % len(curve.values), None, every)
                 axes.plot(*curve, linestyle=dashes, markevery=marked, linewidth=1.2, **style)
         handles[clipped(name)] = Line2D([], [], linestyle="", **style)
-    handles["training"] = Line2D([], [], color=DARK, linestyle="--")
+    if any(name in curves for name in names):
+        handles["training"] = Line2D([], [], color=DARK, linestyle="--")
     if any(key.startswith("val_") for key in curves):
         handles["validation"] = Line2D([], [], color=DARK)
-    _label_epochs(axes, "Accuracy")
-    _marks.legend(axes, handles)
+    peaks = [max(curve.values) for curve in curves.values()]
+    if axes.dataLim.y0 > 0 and max(peaks) > 20 * min(peaks):  # as perplexity beside Brier
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+    _label_epochs(axes, ylabel)
+    marks.legend(axes, handles)
 
 
-def _classes_by_epoch(name: str, curves: dict[str, Curve], axes: Axes) -> None:
-    sign = -1 if any(word in name for word in _LOWER_IS_BETTER) else 1
+def _classes_by_epoch(data: Data, name: str, curves: dict[str, Curve], axes: Axes) -> None:
+    metric = name.removeprefix("val_").removesuffix("_by_class")
+    sign = -1 if history.direction_of(data, metric) == "down" else 1
     worst_first = sorted(curves, key=lambda c: sign * curves[c].values[-1])
-    style = STYLES.get(name.removeprefix("val_").removesuffix("_by_class"), SPARE_STYLES[0])
+    style = style_of(metric, spare=0)
     handles = {}
     for label, dashes in zip(worst_first, _DASHES, strict=False):
         marker = style["marker"] if len(curves[label].values) == 1 else ""
@@ -55,19 +63,23 @@ def _classes_by_epoch(name: str, curves: dict[str, Curve], axes: Axes) -> None:
     others = worst_first[len(handles) : 30]
     for label in others:
         key = "the others" if len(curves) <= 30 else f"next {len(others)} worst"
-        (handles[key],) = axes.plot(*curves[label], color=_marks.LIGHT, linewidth=0.7)
+        (handles[key],) = axes.plot(*curves[label], color=marks.LIGHT, linewidth=0.7)
     _label_epochs(axes, textwrap.fill(clipped(name, 68), 34))
-    _marks.legend(axes, handles)
+    marks.legend(axes, handles)
 
 
 def panels(data: Data) -> Iterator[tuple[str, Panel]]:
     if not data["history"]:
         return
-    if curves := _history.accuracy_curves(data["history"]):
-        definition = "The accuracies that fit logged."
-        yield "epochs", Panel("Accuracy by epoch", definition, partial(_by_epoch, curves))
-    name, curves = _history.class_curves(data["history"], data["class_names"])
+    for name, direction, title, better in [
+        ("errors_in_epochs", "down", "Loss and errors by epoch", "Lower is better"),
+        ("epochs", "up", "Accuracy by epoch", "Higher is better"),
+    ]:
+        if curves := history.overall_curves(data, direction):
+            draw = partial(_by_epoch, curves, better)
+            yield name, Panel(TRAINING, title, "What fit logged after each epoch.", draw)
+    name, curves = history.class_curves(data["history"], data["class_names"])
     if curves:
         definition = "What ByClass logged, with the worst classes named."
-        draw = partial(_classes_by_epoch, name, curves)
-        yield "classes_in_epochs", Panel("Classes by epoch", definition, draw)
+        draw = partial(_classes_by_epoch, data, name, curves)
+        yield "classes_in_epochs", Panel(TRAINING, "Classes by epoch", definition, draw)

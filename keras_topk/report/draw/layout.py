@@ -1,22 +1,21 @@
 """Lays the panels out: together in one figure, or one by one for the page."""
 
 import io
-import math
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from keras_topk.report.draw import marks as _marks
+from keras_topk.report.draw.marks import DARK, Panel, Style
 from keras_topk.report.draw.panels import panels
-from keras_topk.report.text import sentences as _words
-from keras_topk.report.text import tables as _tables
+from keras_topk.report.text import sentences
+from keras_topk.report.text.formats import Data, printable
 
-_PANEL_WIDTH, _PANEL_HEIGHT = 4.2, 4.1
+_PANEL_WIDTH, _TITLE_HEIGHT, _LINE_HEIGHT = 4.2, 0.6, 0.2  # in inches
 _STYLE: dict[Any, Any] = {
     # The panels' colours need a white ground, whatever style the user has set.
     **{key: value for key, value in matplotlib.rcParamsDefault.items() if key.endswith("color")},
@@ -36,66 +35,72 @@ _STYLE: dict[Any, Any] = {
 }
 
 
-def _draw_panel(panel: _marks.Panel, axes: Axes) -> None:
+def _draw_with_title(panel: Panel, axes: Axes) -> None:
     panel.draw(axes)
     # The definition goes between the title and whatever the panel has on top.
     height = 27 if axes.child_axes else 4
-    place: _marks.Style = {
-        "xy": (0.5, 1),
-        "xycoords": "axes fraction",
-        "textcoords": "offset points",
-    }
-    small: _marks.Style = {"ha": "center", "va": "bottom", "fontsize": 7.5, "color": _marks.DARK}
-    axes.annotate(panel.definition, xytext=(0, height), **place | small)
-    axes.set_title(panel.title, y=1, pad=height + 15)
+    place: Style = {"xy": (0.5, 1), "xycoords": "axes fraction", "textcoords": "offset points"}
+    small: Style = {"ha": "center", "va": "bottom", "fontsize": 7.5, "color": DARK}
+    definition = textwrap.wrap(panel.definition, 60)
+    axes.annotate("\n".join(definition), xytext=(0, height), **place | small)
+    axes.set_title(panel.title, y=1, pad=height + 5 + 10 * len(definition))
 
 
-def _draw(
-    data: dict[str, Any], new_figure: Callable[..., Figure], names: Iterable[str] | None = None
+def grid(
+    chosen: Sequence[Panel], text: Iterable[str | None], new_figure: Callable[..., Figure] = Figure
 ) -> Figure:
-    chosen = panels(data, names)
+    """The panels in rows of up to three, under paragraphs of text."""
     columns = 2 if len(chosen) == 4 else min(len(chosen), 3)
-    rows = math.ceil(len(chosen) / columns)
-    text = [*_words.sentences(data), _tables.overview(data)] if names is None else []
-    lines = [line for sentence in text for line in textwrap.wrap(sentence, 52 * columns)]
+    heights = [
+        _TITLE_HEIGHT + max(panel.height for panel in chosen[start : start + columns])
+        for start in range(0, len(chosen), columns)
+    ]
+    lines = [line for x in text if x for line in textwrap.wrap(printable(x), 50 * columns)]
     with matplotlib.rc_context(_STYLE):
-        size = columns * _PANEL_WIDTH, rows * _PANEL_HEIGHT + 0.2 * len(lines)
+        size = columns * _PANEL_WIDTH, sum(heights) + _LINE_HEIGHT * len(lines)
         figure = new_figure(figsize=size, layout="constrained")
         if lines:
             figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=10, linespacing=1.4)
-        grid = figure.add_gridspec(rows, columns, wspace=0.06, hspace=0.06)
+        spacing: Style = {"wspace": 0.06, "hspace": 0.06, "height_ratios": heights}
+        cells = figure.add_gridspec(len(heights), columns, **spacing)
         for place, panel in enumerate(chosen):
-            _draw_panel(panel, figure.add_subplot(grid[place]))
+            _draw_with_title(panel, figure.add_subplot(cells[place]))
     return figure
 
 
-def _encode(figure: Figure, file_format: str, **options: Any) -> bytes:
+def pyplot_figure(**options: Any) -> Figure:
+    from matplotlib import pyplot  # saving needs no window, so only this picks a display
+
+    return pyplot.figure(**options)
+
+
+def encoded(figure: Figure, file_format: str, **options: Any) -> bytes:
     buffer = io.BytesIO()
     with matplotlib.rc_context(_STYLE):
         figure.savefig(buffer, format=file_format, dpi=110, **options)
     return buffer.getvalue()
 
 
-def in_pyplot(data: dict[str, Any], names: Iterable[str] | None) -> Figure:
-    from matplotlib import pyplot  # saving needs no window, so only this picks a display
+def as_svg(panel: Panel) -> str:
+    """An `<svg>` element, without the title and definition, which the page writes as text."""
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(_PANEL_WIDTH, panel.height), layout="constrained")
+        panel.draw(figure.add_subplot())
+    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws with its own fonts
+        svg = encoded(figure, "svg", metadata=no_metadata).decode()
+    return svg[svg.index("<svg") :]
 
-    return _draw(data, pyplot.figure, names)
+
+def _heading(data: Data, title: str | None) -> list[str | None]:
+    return [title, *map(" ".join, sentences.answers(data).values()), sentences.overview(data)]
 
 
-def as_bytes(data: dict[str, Any], file_format: str) -> bytes:
-    return _encode(_draw(data, Figure), file_format)
+def in_pyplot(data: Data, names: Iterable[str] | None, title: str | None) -> Figure:
+    text = _heading(data, title) if names is None else [title]
+    return grid(panels(data, names), text, pyplot_figure)
 
 
-def as_svg_panels(data: dict[str, Any]) -> list[tuple[str, str]]:
-    """Each panel's title and `<svg>` element."""
-    result = []
-    for panel in panels(data):
-        with matplotlib.rc_context(_STYLE):
-            figure = Figure(figsize=(_PANEL_WIDTH, _PANEL_HEIGHT), layout="constrained")
-            _draw_panel(panel, figure.add_subplot())
-        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # the browser draws with its own fonts
-            svg = _encode(figure, "svg", metadata=no_metadata).decode()
-        result.append((panel.title, svg[svg.index("<svg") :]))
-    return result
+def as_bytes(data: Data, file_format: str, title: str | None) -> bytes:
+    return encoded(grid(panels(data), _heading(data, title)), file_format)

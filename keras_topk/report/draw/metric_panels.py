@@ -1,109 +1,134 @@
-"""Panels of whole-set figures: how good the model is, and whether it beats the reference."""
+"""Panels of whole-set figures: how good the model is, against a reference and what is possible."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
 
-from keras_topk.report.draw import marks as _marks
-from keras_topk.report.draw.marks import STYLES, Panel
-from keras_topk.report.text import choice as _choice
-from keras_topk.report.text.formats import Data, decimals
+from keras_topk.report.draw import marks
+from keras_topk.report.draw.marks import Panel, style_of
+from keras_topk.report.text import choice, verdicts
+from keras_topk.report.text.choice import Result
+from keras_topk.report.text.formats import Data, clipped, number, numbers, value_and_interval
+from keras_topk.report.text.sentences import BETTER, GOOD, ROOM
 
 
-def _rivals(data: Data, name: str) -> dict[str, tuple[Data, _marks.Style]]:
-    baselines = data["baselines"]
+def _rivals(data: Data, key: str) -> dict[str, tuple[Data, marks.Style]]:
+    baselines, floor = data["baselines"], data["baselines"]["brier_floor"]
     rivals = {
-        "Reference": (data[name].get("reference"), _marks.REFERENCE),
-        "Constant guess": (baselines["best_constant_guess"].get(name), _marks.CONSTANT),
-        "Brier floor": (baselines["brier_floor"] if name == "brier_score" else None, _marks.VOTERS),
+        "Reference": (data[key].get("reference"), marks.REFERENCE),
+        "Constant guess": (baselines["best_constant_guess"].get(key), marks.CONSTANT),
     }
+    if floor and floor["rows"] == data["rows"]:
+        if key == "brier_score":
+            rivals["Brier floor"] = floor, marks.VOTERS
+        elif key == "top_1_label_share":
+            rivals["Another voter"] = {"value": 1 - floor["value"]}, marks.VOTERS
     return {label: rival for label, rival in rivals.items() if rival[0]}
 
 
-def _metrics(data: Data, names: Sequence[str], direction: str, axes: Axes) -> None:
-    lines = [(name, data[name], STYLES[name], _rivals(data, name)) for name in names]
-    if direction == "Higher" and (voter := data["baselines"]["one_voter"]):
-        # A line of its own, as the voter faces one vote fewer than the figures above.
-        voter = voter["top_1_accuracy"]
-        rivals = {"One voter": (voter, _marks.VOTERS)}
-        lines.insert(1, ("top-1 on the other votes", voter["model"], STYLES[names[0]], rivals))
+def _values(data: Data, results: Sequence[Result], label: str, axes: Axes) -> None:
     handles = {}
-    for line, (_, figure, style, rivals) in enumerate(lines):
-        _marks.dot(axes, figure, line, style)
-        for step, (label, (rival, grey)) in enumerate(rivals.items()):  # below, to hide nothing
-            place = line + 0.19 + 0.15 * step
-            (handles[label],) = axes.plot(rival["value"], place, linestyle="", **grey)
-    _marks.rules(axes, len(lines))
-    _marks.name_lines(axes, [x[0] for x in lines], [decimals(x[1]["value"]) for x in lines])
-    end = 1.02 if direction == "Higher" else axes.get_xlim()[1]
-    axes.set(xlim=(-0.02 * end, end), xlabel=f"{direction} is better", ylabel="Metric")
-    _marks.legend(axes, handles)
+    for line, (figure, estimate) in enumerate(results):
+        marks.dot(axes, estimate, line, style_of(figure.key))
+        for step, (name, (rival, grey)) in enumerate(_rivals(data, figure.key).items()):
+            place = line + 0.19 + 0.1 * step  # below the line, to hide nothing
+            (handles[name],) = axes.plot(rival["value"], place, linestyle="", **grey)
+    values = [number(x.estimate["value"], x.is_percent) for x in results]
+    marks.name_lines(axes, [x.figure.title for x in results], values)
+    as_percent = all(x.is_percent for x in results)
+    marks.few_ticks(axes.xaxis, as_percent)
+    end = 1.02 if as_percent else axes.get_xlim()[1]
+    axes.set(xlim=(min(-0.02 * end, axes.dataLim.x0), end), xlabel=label)
+    marks.legend(axes, handles)
 
 
-def _differences(data: Data, names: Sequence[str], side: str, axes: Axes) -> None:
-    differences = [data[name]["difference"] for name in names]
-    for line, (name, difference) in enumerate(zip(names, differences, strict=True)):
-        _marks.dot(axes, difference, line, STYLES[name])
-        axes.plot([0, 0], [line - 0.13, line + 0.13], color=_marks.DARK, linewidth=1, zorder=1)
-    _marks.rules(axes, len(names))
-    _marks.name_lines(axes, names, [decimals(x["value"], 3, "+") for x in differences])
-    axes.xaxis.set_major_locator(MaxNLocator(4))
-    axes.set(xlabel=f"Model minus reference; {side} 0 is better", ylabel="Metric")
+def differences(results: Sequence[Result], names: Sequence[str], axes: Axes) -> None:
+    """A line for each result, all of one direction. A difference that is not shown is grey."""
+    texts = []
+    for line, result in enumerate(results):
+        difference, style = result.estimate["difference"], style_of(result.figure.key)
+        unsure = {} if verdicts.side(difference) else {"color": "#999999", "markerfacecolor": "w"}
+        marks.dot(axes, difference, line, style | unsure)
+        axes.plot([0, 0], [line - 0.15, line + 0.3], color=marks.DARK, linewidth=1, zorder=1)
+        texts.append(value_and_interval(difference, result.is_percent, "+")[0].split()[0])
+    marks.name_lines(axes, names, texts)
+    as_percent = all(x.is_percent for x in results)
+    marks.few_ticks(axes.xaxis, as_percent, symbol="")
+    better = {"up": "; above 0 is better", "down": "; below 0 is better", None: ""}
+    axes.set_xlabel(f"Difference{' in points' * as_percent}{better[results[0].figure.direction]}")
+
+
+def _room(data: Data, axes: Axes) -> None:
+    brier, floor = data["brier_score"], data["baselines"]["brier_floor"]
+    constant = data["baselines"]["best_constant_guess"]["brier_score"]
+    color = style_of("brier_score")["color"]
+    bars = {
+        "Always the mean label": (constant, marks.LIGHT),
+        "Reference": (brier.get("reference"), "#999999"),
+        "Model": (brier, color),
+    }
+    if floor and floor["rows"] < data["rows"]:
+        bars["Model, on rows with two votes or more"] = floor["model"], color
+    bars["Floor: the voters' own disagreement"] = floor, marks.DARK
+    bars = {name: bar for name, bar in bars.items() if bar[0]}
+    values, colors = [x["value"] for x, _ in bars.values()], [x for _, x in bars.values()]
+    marks.bars(axes, list(bars), values, numbers(values), colors)
+    axes.set_xlabel("Brier score; lower is better")
 
 
 def _reliability(data: Data, axes: Axes) -> None:
-    groups = data["top_1_label_share_by_confidence"]["groups"]
-    curves = {"Model": (groups, STYLES["top_1_label_share"])}
-    if _choice.is_comparison(data):
-        hollow = _marks.REFERENCE | {"markerfacecolor": "none", "markersize": 9}
-        curves["Reference"] = [group["reference"] for group in groups], hollow
-    handles: dict[str, object] = {
-        "Calibrated": axes.plot([0, 1], [0, 1], "--", color=_marks.LIGHT)[0]
-    }
+    groups = choice.calibration_bins(data)
+    curves = {"Model": (groups, style_of("top_1_label_share"))}
+    if choice.is_comparison(data):
+        hollow = marks.REFERENCE | {"markerfacecolor": "none", "markersize": 7}
+        curves = {"Reference": ([group["reference"] for group in groups], hollow)} | curves
+    handles = {"Calibrated": axes.plot([0, 1], [0, 1], "--", color=marks.LIGHT)[0]}
     for label, (bins, style) in curves.items():
-        bins = [group for group in bins if group["value"] is not None]
-        values, reach = _marks.estimates(bins)
-        confidences = [group["confidence"] for group in bins]
-        handles[label] = axes.errorbar(confidences, values, reach, linewidth=1, **style)
-    axes.set(xlim=(0, 1.03), ylim=(-0.03, 1.03), xlabel="Confidence", ylabel="Top-1 label share")
-    _marks.legend(axes, handles)
+        handles |= marks.binned_curve(axes, [x["confidence"] for x in bins], bins, label, style)
+    earned = "How often it is right" if data["hard_labels"] else "Its share of the label"
+    axes.set(xlim=(0, 1.03), xlabel="Probability of the top guess", ylabel=earned)
+    if data["labels"]["is_binary"]:
+        yes = clipped(data["class_names"][1], 24)
+        axes.set(xlabel=f'Probability of "{yes}"', ylabel="Its share of the labels")
+    marks.few_ticks(axes.xaxis, as_percent=True)
+    marks.legend(axes, handles)
 
 
 def _against_k(data: Data, axes: Axes) -> None:
-    ks, names = data["k"], [f"top_{k}_accuracy" for k in data["k"]]
-    values, reach = _marks.estimates([data[name] for name in names])
-    axes.errorbar(ks, values, reach, linewidth=1, color=_marks.DARK)
-    for k, name, value in zip(ks, names, values, strict=True):
-        axes.plot(k, value, zorder=3, **STYLES.get(name, {"color": _marks.DARK, "marker": "."}))
+    ks = data["k"]
+    values, reach = marks.estimates([data[f"top_{k}_accuracy"] for k in ks])
+    axes.errorbar(ks, values, reach, linewidth=1, **style_of("top_1_accuracy"))
     if ks[-1] > 10:
         axes.set_xscale("log")
         axes.minorticks_off()
         ks = [k for k in ks if k in (1, 2, 5) or k >= 10]
     axes.set_xticks(ks, list(map(str, ks)))
+    marks.few_ticks(axes.yaxis, as_percent=True)
     axes.set(xlabel="k", ylabel="Accuracy")
 
 
 def panels(data: Data) -> Iterator[tuple[str, Panel]]:
-    known = {
-        name: way for name, way in _choice.headline(data).items() if data[name]["value"] is not None
-    }
-    higher, lower = ([name for name in known if known[name] == way] for way in ("up", "down"))
-    means = "Means over the rows, with 95% intervals; baselines in grey."
-    yield (
-        "metrics",
-        Panel("Metrics and baselines", means, partial(_metrics, data, higher, "Higher")),
-    )
-    yield "errors", Panel("Errors and baselines", means, partial(_metrics, data, lower, "Lower"))
-    if _choice.is_comparison(data):
-        paired = "Paired 95% intervals; one that holds 0 shows no difference."
-        for name, names, side in [("metrics", higher, "above"), ("errors", lower, "below")]:
-            draw = partial(_differences, data, names, side)
-            yield f"difference_in_{name}", Panel(f"Difference in {name}", paired, draw)
-    if len(_choice.with_rows(data["top_1_label_share_by_confidence"])) > 1:
-        definition = "What the top guess earns, against its probability."
-        yield "reliability", Panel("Reliability", definition, partial(_reliability, data))
+    known = [x for x in choice.our_results(data) if x.estimate["value"] is not None]
+    votes, is_multi_hot = choice.votes_a_row(data), choice.is_multi_hot(data)
+    for name, direction, word in [("metrics", "up", "Higher"), ("errors", "down", "Lower")]:
+        results = [x for x in known if x.figure.direction == direction]
+        is_minor = is_multi_hot and direction == "down"
+        texts = f"{name.title()} and baselines", "Bars are 95% intervals; baselines are grey."
+        draw = partial(_values, data, results, f"{word} is better")
+        yield name, Panel(GOOD, *texts, draw, is_minor)
+        if choice.is_comparison(data):
+            paired = [x for x in results if x.figure.formula and verdicts.can_judge(x, votes)]
+            texts = f"Difference in {name}", "Model minus reference; grey if the test cannot tell."
+            draw = partial(differences, paired, [x.figure.title for x in paired])
+            yield f"difference_in_{name}", Panel(BETTER, *texts, draw, is_minor, height=2.4)
+    if not is_multi_hot:
+        texts = "Room for improvement", "The squared error of the probabilities; 0 is perfect."
+        yield "room", Panel(ROOM, *texts, partial(_room, data), height=2.4)
+    curves = data["top_1_label_share_by_confidence"]["groups"], choice.calibration_bins(data)
+    if any(len(choice.with_rows(bins)) > 1 for bins in curves):
+        texts = "Reliability", "Below the diagonal, the probability is too high."
+        yield "reliability", Panel(ROOM, *texts, partial(_reliability, data), is_minor=is_multi_hot)
     if len({data[f"top_{k}_accuracy"]["value"] for k in data["k"]}) > 1:
-        definition = "How often the model's best k hold a leader of the label."
-        yield "top_k", Panel("Top-k accuracy", definition, partial(_against_k, data))
+        texts = "Top-k accuracy", "How often the best k guesses hold a leader of the label."
+        yield "top_k", Panel(ROOM, *texts, partial(_against_k, data), is_minor=not is_multi_hot)

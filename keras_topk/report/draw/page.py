@@ -4,15 +4,28 @@ import base64
 import io
 from collections.abc import Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 from matplotlib.image import imsave
 
-from keras_topk.report.draw import layout as _figure
-from keras_topk.report.text import sentences as _words
-from keras_topk.report.text import tables as _tables
+from keras_topk.report.draw.layout import as_svg
+from keras_topk.report.draw.marks import Panel
+from keras_topk.report.draw.panels import panels
+from keras_topk.report.text import choice, sentences, tables
+from keras_topk.report.text.formats import Data, number, printable
+
+_PICTURES_UNFOLDED = 2
+
+
+class Section(NamedTuple):
+    question: str
+    sentences: Sequence[str]
+    pictures: Sequence[Panel]
+    folded_pictures: Sequence[Panel] = ()
+    folded_tables: Sequence[tables.Table] = ()
+    tiles: Sequence[choice.Result] = ()  # figures in large type, with their definitions
 
 
 def _as_png(image: np.ndarray) -> str:
@@ -27,14 +40,31 @@ def _as_png(image: np.ndarray) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def render(data: dict[str, Any], examples: Sequence[Any], standalone: bool) -> str:
+def html(
+    title: str, overview: str, sections: Sequence[Section], method: str, standalone: bool
+) -> str:
     source = resources.files("keras_topk.report.draw").joinpath("page.html").read_text("utf-8")
+    functions = {"as_png": _as_png, "as_svg": as_svg, "number": number}
     return jinja2.Template(source, autoescape=True).render(
+        functions,
+        title=printable(title),
+        overview=overview,
+        sections=sections,
+        method=method,
         standalone=standalone,
-        sentences=_words.sentences(data),
-        overview=_tables.overview(data),
-        headline=_tables.headline(data),
-        panels=_figure.as_svg_panels(data),
-        details=_tables.details(data, examples),
-        as_png=_as_png,
     )
+
+
+def render(data: Data, examples: tables.Examples, title: str | None, standalone: bool) -> str:
+    all_panels, all_tables, sections = panels(data), tables.by_question(data, examples), []
+    for question, answer in sentences.answers(data).items():
+        found = [panel for panel in all_panels if panel.question == question]
+        shown = [panel for panel in found if not panel.is_minor][:_PICTURES_UNFOLDED]
+        folded = [panel for panel in found if panel not in shown]
+        tiles = choice.main_results(data) if question == sentences.GOOD else []
+        if answer or found:
+            sections.append(
+                Section(question, answer, shown, folded, all_tables.get(question, []), tiles)
+            )
+    overview, method = sentences.overview(data), data["interval_method"]
+    return html(title or "Classifier report", overview, sections, method, standalone)

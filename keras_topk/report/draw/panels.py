@@ -2,16 +2,13 @@
 
 from collections.abc import Iterable
 
-from keras_topk.report.draw import group_panels as _group_panels
-from keras_topk.report.draw import history_panels as _history_panels
-from keras_topk.report.draw import metric_panels as _metric_panels
-from keras_topk.report.draw import mistake_panels as _mistake_panels
+from keras_topk.report.draw import group_panels, history_panels, metric_panels, mistake_panels
 from keras_topk.report.draw.marks import Panel
 from keras_topk.report.text.formats import Data
 
 
 def panels(data: Data, names: Iterable[str] | None = None) -> list[Panel]:
-    modules = _metric_panels, _group_panels, _mistake_panels, _history_panels
+    modules = metric_panels, group_panels, mistake_panels, history_panels
     found = {name: panel for module in modules for name, panel in module.panels(data)}
     if names is None:
         return list(found.values())

@@ -1,48 +1,119 @@
-"""Which of the report's figures are worth showing."""
+"""Which of the report's figures and groups are worth showing."""
 
+from typing import NamedTuple
+
+from keras_topk.report.compute.figures import ANY, FIGURES, FRACTION, Figure
 from keras_topk.report.text.formats import Data, clipped
 
 SHOWN = 10
 
-# The headline figures: which way is better, and whether hard labels make it more than a repeat.
-_HEADLINE = {
-    "top_1_accuracy": ("up", True),
-    "top_5_accuracy": ("up", True),
-    "soft_top_2_accuracy": ("up", False),
-    "top_1_label_share": ("up", False),
-    "distribution_overlap": ("up", True),
-    "brier_score": ("down", True),
-    "cross_entropy": ("down", True),
-    "calibration_error": ("down", True),
-    "jensen_shannon_distance": ("down", True),
-    "agreement_error": ("down", False),
-    "mean_agreement": (None, True),
-    "mean_label_agreement": (None, False),
-}
+
+class Result(NamedTuple):
+    """A figure, and the model's `value` and `interval` for it."""
+
+    figure: Figure
+    estimate: Data
+
+    @property
+    def is_percent(self) -> bool:
+        return self.figure.direction == "up" and self.figure.range == FRACTION
+
+    @property
+    def name(self) -> str:
+        """The title as it stands inside a sentence."""
+        title, key = self.figure.title, self.figure.key
+        is_proper = key not in FIGURES or title == key or title.startswith(("Brier", "Jensen"))
+        return title if is_proper else title[0].lower() + title[1:]
 
 
-def headline(data: Data) -> dict[str, str | None]:
-    """Our own figures, each with the direction that is better."""
-    return {
-        name: direction
-        for name, (direction, for_hard_labels) in _HEADLINE.items()
-        if name in data and (for_hard_labels or not data["hard_labels"])
-    }
+def users_figure(name: str, direction: str | None, flags: Data) -> Figure:
+    limits = FRACTION if flags["is_accuracy"] else ANY
+    return Figure(name, clipped(name), "", None, direction, limits, many_votes=flags["many_votes"])
+
+
+def result(data: Data, key: str) -> Result:
+    return Result(FIGURES[key], data[key])
+
+
+def own_results(data: Data) -> list[Result]:
+    return [
+        Result(users_figure(name, direction, data["own_figures"][name]), data["own"][name])
+        for name, direction in data["own_metrics"].items()
+    ]
+
+
+def is_telling(data: Data, key: str) -> bool:
+    """Not if it repeats another figure, or is too easy, as top-5 of six classes is."""
+    figure = FIGURES[key]
+    k = figure.k or 1
+    is_only_for_the_curve = key == f"top_{k}_accuracy" and k not in (1, 5)
+    is_repeat = figure.soft_only and data["hard_labels"]
+    is_too_easy = k > 1 and 2 * k > len(data["class_names"])
+    return key in data and not (is_only_for_the_curve or is_repeat or is_too_easy)
+
+
+def our_results(data: Data) -> list[Result]:
+    return [result(data, key) for key in FIGURES if is_telling(data, key)]
+
+
+def main_results(data: Data) -> list[Result]:
+    """What a model is judged by: the user's first metric, the accuracy, and Brier."""
+    own = [x for x in own_results(data) if x.figure.direction]
+    accuracy = "top_1_label_share" if has_votes(data) else "top_1_accuracy"
+    keys = [accuracy] if is_multi_hot(data) else [accuracy, "brier_score"]
+    return own[:1] + [result(data, key) for key in keys]
 
 
 def is_comparison(data: Data) -> bool:
     return "reference" in data["top_1_accuracy"]
 
 
-def with_rows(breakdown: Data) -> list[Data]:
-    return [group for group in breakdown["groups"] if group["value"] is not None]
+def has_votes(data: Data) -> bool:
+    return data["labels"]["kind"] == "votes"
 
 
-def worst_groups(data: Data, by: str) -> tuple[str, list[Data]]:
-    """A title, and the groups by top-1 accuracy, worst first: all of them if they are few."""
-    groups = with_rows(data[f"top_1_accuracy_by_{by}"])
-    groups.sort(key=lambda group: (group["value"], -group["rows"]))
-    title = f"Top-1 by {clipped(by, 16)}"
-    if len(groups) <= SHOWN + 2:
-        return title, groups
-    return f"{title}: worst {SHOWN} of {len(groups):,}", groups[:SHOWN]
+def is_multi_hot(data: Data) -> bool:
+    return data["labels"]["kind"] == "multi_hot"
+
+
+def votes_a_row(data: Data) -> float | None:
+    """Their mean, if it is known. A hard label is one vote."""
+    if votes := data["labels"]["votes"]:
+        return votes["mean"]
+    return 1 if data["hard_labels"] else None
+
+
+def calibration_bins(data: Data) -> list[Data]:
+    is_binary = data["labels"]["is_binary"]
+    key = "yes_share_by_probability" if is_binary else "top_1_label_share_by_confidence"
+    return data[key]["groups"]
+
+
+def with_rows(groups: list[Data]) -> list[Data]:
+    return [group for group in groups if group["value"] is not None]
+
+
+def groups_by(data: Data, by: str) -> list[Data]:
+    return data[f"top_1_accuracy_by_{by}"]["groups"]
+
+
+def worst_groups(data: Data, by: str) -> tuple[str, list[int]]:
+    """A title, and the groups' indices by top-1, worst first: all of them if they are few."""
+    groups, title = groups_by(data, by), f"Top-1 by {clipped(by, 16)}"
+    order = [index for index, group in enumerate(groups) if group["value"] is not None]
+    order.sort(key=lambda index: (groups[index]["value"], -groups[index]["rows"]))
+    if len(order) <= SHOWN + 2:
+        return title, order
+    return f"{title}: worst {SHOWN} of {len(order):,}", order[:SHOWN]
+
+
+def worsened_groups(data: Data, by: str) -> list[Data]:
+    """The largest fall first."""
+    groups = [groups_by(data, by)[index] for index in data["standouts"][by]["worsened"]]
+    return sorted(groups, key=lambda group: group["difference"]["value"])
+
+
+def mistake_kinds(data: Data) -> dict[str, dict[str, float]]:
+    """The kinds of label that have mistakes, unless all the mistakes are of one kind."""
+    kinds = {label: x for label, x in data["mistakes"]["by_label"].items() if any(x.values())}
+    return kinds if sum(n > 0 for line in kinds.values() for n in line.values()) > 1 else {}

@@ -2,9 +2,12 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 Data = dict[str, Any]
+LEVEL = 0.05  # a difference is claimed only where its p-value is below this
+_MOST_DIGITS = 11  # beyond them, a difference is the rounding of the sums
 
 # What XML forbids, or what would move the text around it.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff\ufffe\uffff]")
@@ -23,6 +26,18 @@ def clipped(name: str, length: int = 48) -> str:
     return shortened(printable(name), length)
 
 
+def quoted(name: str) -> str:
+    return f'"{clipped(name)}"'
+
+
+def listed(words: Sequence[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def plural(number: float, noun: str) -> str:
+    return f"{count(number)} {noun}{'' if count(number) == '1' else 's'}"
+
+
 def count(value: float) -> str:
     if 0 < value < 1 or value >= 1e12:
         return f"{value:.2g}"
@@ -36,17 +51,49 @@ def compact(rows: float) -> str:
     return str(math.ceil(rows))
 
 
-def decimals(value: float | None, digits: int = 3, sign: str = "") -> str:
-    if value is None:
-        return "none"
-    is_plain = value == 0 or 10**-digits <= abs(value) < 1e6
-    return f"{value:{sign}.{digits}f}" if is_plain else f"{value:{sign}.1e}"
+def _digits_to_tell_apart(a: float, b: float, fewest: int) -> int:
+    enough = (n for n in range(fewest, _MOST_DIGITS) if round(a, n) != round(b, n))
+    return next(enough, fewest)
 
 
-def interval(figure: Data, sign: str = "") -> str:
-    return " to ".join(decimals(x, 3, sign) for x in figure["interval"] or [None])
+def numbers(
+    values: Sequence[float | None], as_percent: bool = False, sign: str = "", apart: bool = False
+) -> list[str]:
+    """Numbers that are read together, with more digits where rounding would mislead.
+
+    Only 0 reads as 0, and only 1 as 100%. With `apart`, the first two do not read the same.
+    """
+    scale, fewest, unit = (100, 1, "%") if as_percent else (1, 3, "")
+    known = [scale * x for x in values if x is not None]
+    pairs = [(x, end) for x in known for end in ([0.0, 100.0] if as_percent else [])]
+    pairs += [(known[0], known[1])] if apart and len(known) > 1 else []
+    digits = max((_digits_to_tell_apart(a, b, fewest) for a, b in pairs), default=fewest)
+
+    def written(x: float) -> str:
+        is_plain = as_percent or x == 0 or 10**-digits <= abs(x) < 1e6
+        return f"{x:{sign}.{digits}f}{unit}" if is_plain else f"{x:{sign}.{digits - 2}e}"
+
+    return ["none" if x is None else written(scale * x + 0.0) for x in values]  # -0.0 + 0.0 is 0
 
 
-def p_value(difference: Data) -> str:
-    p = difference["p_value"]
-    return "none" if p is None else "<0.0001" if p < 1e-4 else f"{p:.2g}"
+def number(value: float | None, as_percent: bool = False) -> str:
+    return numbers([value], as_percent)[0]
+
+
+def percent(share: float) -> str:
+    return number(share, as_percent=True)
+
+
+def value_and_interval(estimate: Data, as_percent: bool, sign: str = "") -> tuple[str, str]:
+    """With `sign="+"` it is a difference, where per cents are points. No interval gives ""."""
+    values = [estimate["value"], *(estimate["interval"] or ())]
+    value, *bounds = numbers(values, as_percent, sign)
+    if sign:
+        return value.replace("%", " points"), " to ".join(bounds).replace("%", "")
+    return value, " to ".join(bounds)
+
+
+def p_value(p: float | None) -> str:
+    if p is None or p < 1e-4:
+        return "none" if p is None else "<0.0001"
+    return f"{p:.{_digits_to_tell_apart(p, LEVEL, 2 - math.ceil(math.log10(p)))}f}"

@@ -1,81 +1,113 @@
-"""The report's conclusions in plain sentences. A difference needs an interval that excludes 0."""
+"""The report's conclusions in plain sentences, under the question that each answers."""
 
-from keras_topk.report.text import choice as _choice
-from keras_topk.report.text.formats import Data, clipped, count, decimals
+from collections.abc import Iterator
 
-_MOST_SENTENCES = 5
-_FEWEST_ROWS = 10  # among many tiny groups, some score 0 by chance
+from keras_topk.report.compute import history
+from keras_topk.report.text import choice, formats, verdicts
+from keras_topk.report.text.choice import Result
+from keras_topk.report.text.formats import Data, clipped, number, numbers, percent, plural, quoted
 
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}"
-
-
-def _points(share: float, sign: str = "") -> str:
-    points = 100 * share
-    return f"{points:{sign}.1f}" if points == 0 or abs(points) >= 0.05 else f"{points:{sign}.1g}"
+GOOD, BETTER = "How good is it?", "Is it better than the reference?"
+ROOM, WRONG, TRAINING = "How much room is left?", "Where is it wrong?", "How did training go?"
+_VISIBLE_LIFT = 0.001  # of top-1, by tied labels
+_GROUPS_NAMED = 3
 
 
-def _with_interval(accuracy: Data) -> str:
-    bounds = " to ".join(map(_percent, accuracy["interval"] or ()))
-    return _percent(accuracy["value"]) + (f" (95% interval {bounds})" if bounds else "")
+def with_interval(result: Result, unit: str = "") -> str:
+    value, bounds = formats.value_and_interval(result.estimate, result.is_percent)
+    value = "not finite" if result.estimate["value"] is None else value + unit
+    return f"{value} (95% interval {bounds})" if bounds else value
 
 
-def _side(difference: Data) -> int:
-    """1 or -1 where the interval lies above or below 0, else 0."""
-    low, high = difference["interval"] or (0, 0)
-    return (low > 0) - (high < 0)
+def _on_voted_rows(data: Data) -> str:
+    is_all = data["baselines"]["brier_floor"]["rows"] == data["rows"]
+    return "" if is_all else " on the rows with two votes or more"
 
 
-def _how_good(data: Data) -> str:
+def _agreement_with_voters(data: Data) -> str:
+    share = with_interval(choice.result(data, "top_1_label_share"), " of the time")
+    model = f"The model agrees with a voter {share}"
+    if not (floor := data["baselines"]["brier_floor"]):
+        return f"{model}."
+    voters = f"two voters agree {percent(1 - floor['value'])} of the time"
+    if where := _on_voted_rows(data):
+        return f"{model};{where} that is {percent(floor['label_share'])}, and {voters}."
+    return f"{model}; {voters}."
+
+
+def _how_good(data: Data) -> Iterator[str]:
+    if choice.has_votes(data):
+        yield _agreement_with_voters(data)
+    labels, top_1 = data["labels"], choice.result(data, "top_1_accuracy")
     constant = data["baselines"]["best_constant_guess"]["top_1_accuracy"]
-    return (
-        f"Top-1 is {_with_interval(data['top_1_accuracy'])}; always guessing "
-        f'"{clipped(constant["class"])}" scores {_percent(constant["value"])}.'
+    yield (
+        f"Top-1 accuracy{', at a threshold of 0.5,' if labels['is_binary'] else ''} is "
+        f"{with_interval(top_1)}; always guessing {quoted(constant['class'])} scores "
+        f"{percent(constant['value'])}."
     )
+    split = labels["top_1_with_ties_split"]
+    if top_1.estimate["value"] - split >= _VISIBLE_LIFT and not choice.is_multi_hot(data):
+        yield (
+            f"The label is tied in {plural(labels['tied_rows'], 'row')} of {data['rows']:,}, where "
+            f"any leader counts as right; with ties broken at random, top-1 is {percent(split)}."
+        )
 
 
-def _against_reference(data: Data) -> str | None:
-    if not _choice.is_comparison(data):
-        return None
-    top_1, mistakes = data["top_1_accuracy"], data["mistakes"]
-    gain, theirs = top_1["difference"], _percent(top_1["reference"]["value"])
-    bounds = " to ".join(_points(x, "+") for x in gain["interval"] or ())
-    size = f"{_points(gain['value'], '+')} points" + (f", 95% interval {bounds}" if bounds else "")
-    verdict = {
-        1: f"That is better than the reference's {theirs}",
-        -1: f"That is worse than the reference's {theirs}",
-        0: f"These rows cannot tell that from the reference's {theirs}",
-    }[_side(gain)]
-    fixed, broken = count(mistakes["fixed"]), count(mistakes["broken"])
-    return f"{verdict} ({size}), with {fixed} of the rows fixed and {broken} broken."
+def _size_of_difference(result: Result) -> str:
+    estimate, difference = result.estimate, result.estimate["difference"]
+    values = estimate["value"], estimate["reference"]["value"]
+    ours, theirs = numbers(values, result.is_percent, apart=bool(verdicts.side(difference)))
+    if None in values:
+        return f"{result.figure.title} is not finite for one model or both."
+    size, bounds = formats.value_and_interval(difference, result.is_percent, "+")
+    size += f", 95% interval {bounds}" if bounds else ""
+    return f"{result.figure.title} is {ours} against the reference's {theirs} ({size})."
 
 
-def _against_a_voter(data: Data) -> str | None:
-    if not data["baselines"]["one_voter"]:
-        return None
+def _worsened_groups(data: Data, by: str) -> Iterator[str]:
+    if groups := choice.worsened_groups(data, by):
+        names = [quoted(group["label"]) for group in groups[:_GROUPS_NAMED]]
+        names += [f"{len(groups) - len(names):,} more"] if len(groups) > len(names) else []
+        yield f"By {clipped(by)}, top-1 fell for {formats.listed(names)}."
+
+
+def _against_reference(data: Data) -> Iterator[str]:
+    if not choice.is_comparison(data):
+        return
+    results, votes = choice.main_results(data), choice.votes_a_row(data)
+    judged = [x for x in results if verdicts.can_judge(x, votes)]
+    yield verdicts.verdict("the model", "the reference", judged)
+    yield from map(_size_of_difference, judged)
+    if not all(map(verdicts.gain, judged)):
+        yield verdicts.NOT_EQUAL
+    yield verdicts.about_votes(results, votes)
+    fixed, broken = data["mistakes"]["fixed"], data["mistakes"]["broken"]
+    if fixed or broken:
+        yield f"At top-1 the model fixes {plural(fixed, 'row')} and breaks {formats.count(broken)}."
+    for by in (*data["groupings"], "class"):
+        yield from _worsened_groups(data, by)
+    yield "This rests on one training run of each model: another seed may differ."
+
+
+def _against_a_voter(data: Data) -> str:
     voter = data["baselines"]["one_voter"]["top_1_accuracy"]
-    verdict = {
-        1: "so the model is ahead",
-        -1: "so the model is behind",
-        0: "which these rows cannot tell apart",
-    }[_side(voter["model_minus_voter"])]
-    return (
-        f"On the same votes one voter scores {_percent(voter['value'])} and the model "
-        f"{_percent(voter['model']['value'])}, {verdict}."
-    )
+    side = verdicts.side(voter["model_minus_voter"])
+    theirs, ours = numbers([voter["value"], voter["model"]["value"]], True, apart=bool(side))
+    verdict = "; this test cannot tell which is ahead"
+    if side:
+        verdict = f", so the model is {'ahead' if side > 0 else 'behind'}"
+    return f"Judged by the other voters, one voter scores {theirs} and the model {ours}{verdict}."
 
 
-def _room_left(data: Data) -> str:
-    floor = data["baselines"]["brier_floor"]
-    if floor is None:
+def _brier_score(data: Data) -> str:
+    if not (floor := data["baselines"]["brier_floor"]):
         constant = data["baselines"]["best_constant_guess"]["brier_score"]
         return (
-            f"The Brier score, where lower is better, is {decimals(data['brier_score']['value'])}; "
-            f"always predicting the mean label scores {decimals(constant['value'])}."
+            f"The Brier score, where 0 is perfect, is {number(data['brier_score']['value'])}; "
+            f"always predicting the mean label scores {number(constant['value'])}."
         )
-    model, least = decimals(floor["model"]["value"]), decimals(floor["value"])
-    where = "" if floor["rows"] == data["rows"] else " on the rows with two votes or more"
+    model, least = numbers([floor["model"]["value"], floor["value"]])
+    where = _on_voted_rows(data)
     if floor["model"]["value"] < floor["value"]:  # by chance, or as the model has seen these votes
         return f"The Brier score is {model}{where}, and the voters' own disagreement {least}."
     return (
@@ -84,37 +116,112 @@ def _room_left(data: Data) -> str:
     )
 
 
-def _lowest_group(data: Data, by: str) -> str | None:
-    _, groups = _choice.worst_groups(data, by)
-    _, highest = groups[0]["interval"] or (0, 1)
-    if groups[0]["rows"] < _FEWEST_ROWS or highest >= data["top_1_accuracy"]["value"]:
-        return None
-    return (
-        f"The lowest top-1 by {clipped(by)} is {_with_interval(groups[0])}, for "
-        f'"{clipped(groups[0]["label"])}".'
-    )
-
-
 def _calibration(data: Data) -> str:
-    bins = _choice.with_rows(data["top_1_label_share_by_confidence"])
+    bins = choice.with_rows(choice.calibration_bins(data))
     total = sum(group["support"] for group in bins)
-    sure = sum(group["confidence"] * (group["support"] / total) for group in bins)
-    earned = _percent(data["top_1_label_share"]["value"])
-    outcome = (
-        f"is right {earned} of the time" if data["hard_labels"] else f"has {earned} of the label"
+    sure, earned = (
+        percent(sum(group[key] * (group["support"] / total) for group in bins))
+        for key in ("confidence", "value")
     )
-    return f"On average the model is {_percent(sure)} sure of its guess, which {outcome}."
+    if data["labels"]["is_binary"]:
+        claim = f"gives {quoted(data['class_names'][1])} a probability of {sure}"
+        outcome = f"and its share of the labels is {earned}"
+    else:
+        claim = f"is {sure} sure of its guess"
+        outcome = {
+            "hard": f"which is right {earned} of the time",
+            "votes": f"which gets {earned} of the votes",
+        }.get(data["labels"]["kind"], f"which holds {earned} of the label")
+    error = number(data["calibration_error"]["value"])
+    return f"On average the model {claim}, {outcome}; the calibration error is {error}."
 
 
-def sentences(data: Data) -> list[str]:
-    """Three to five of them, the most telling first."""
-    candidates = [
-        _how_good(data),
-        _against_reference(data),
-        _against_a_voter(data),
-        _room_left(data),
-        *(_lowest_group(data, by) for by in data["groupings"][:1]),
-        _calibration(data),
-        _lowest_group(data, "class"),
-    ]
-    return [sentence for sentence in candidates if sentence][:_MOST_SENTENCES]
+def _room_left(data: Data) -> Iterator[str]:
+    if choice.is_multi_hot(data):  # such a label is no distribution to hold probabilities against
+        missed = percent(1 - data["top_1_accuracy"]["value"])
+        yield f"The top guess is none of the row's right classes {missed} of the time."
+        return
+    yield _brier_score(data)
+    if data["baselines"]["one_voter"]:
+        yield _against_a_voter(data)
+    yield _calibration(data)
+
+
+def _lowest_group(data: Data, by: str) -> Iterator[str]:
+    if (index := data["standouts"][by]["lowest"]) is not None:
+        group, overall = choice.groups_by(data, by)[index], data["top_1_accuracy"]
+        low, usual = numbers([group["value"], overall["value"]], True, apart=True)
+        yield (
+            f"By {clipped(by)}, {quoted(group['label'])} stands out: its top-1 is {low} on "
+            f"{plural(group['rows'], 'row')}, against {usual} overall."
+        )
+
+
+def _where_wrong(data: Data) -> Iterator[str]:
+    mistakes = data["mistakes"]
+    if not (total := mistakes["total"]):
+        yield "The model makes no top-1 mistake on these rows."
+        return
+    lowest = [x for by in (*data["groupings"], "class") for x in _lowest_group(data, by)]
+    kinds = "class or group" if data["groupings"] else "class"
+    yield from lowest or [f"This test singles out no {kinds} as the weakest."]
+    pairs = mistakes["confused_pairs"]
+    if len(pairs) == 1 or (pairs and pairs[0]["count"] > pairs[1]["count"]):
+        guess, label = quoted(pairs[0]["guess"]), quoted(pairs[0]["label"])
+        yield f"The most common confusion is to guess {guess} for {label}."
+    if choice.has_votes(data):
+        share = percent(mistakes["chose_some_votes"] / total)
+        yield f"In {share} of the mistakes, some voter chose the model's guess too."
+
+
+def _training(data: Data) -> Iterator[str]:
+    """About one curve: on validation if possible, and the loss before any other."""
+    curves = history.overall_curves(data, "down") | history.overall_curves(data, "up")
+    if not curves:
+        return
+    key = min(curves, key=lambda key: not key.startswith("val_"))
+    (epochs, values), best = curves[key], min if history.direction_of(data, key) == "down" else max
+    name = f"{'Validation' if key.startswith('val_') else 'Training'} "
+    name += clipped(key.removeprefix("val_"))
+    peak = values.index(best(values))
+    top, last, first = numbers([values[peak], values[-1], values[0]], apart=True)
+    if len(values) == 1:
+        yield f"{name} was {last} at epoch {epochs[0]}."
+        return
+    course = f"{name} went from {first} at epoch {epochs[0]} to {last} at epoch {epochs[-1]}"
+    is_best = values[peak] == values[-1]
+    yield course + (", its best." if is_best else f"; its best was {top}, at epoch {epochs[peak]}.")
+
+
+def answers(data: Data) -> dict[str, list[str]]:
+    """For each question, the sentences that answer it, the most telling first."""
+    writers = _how_good, _against_reference, _room_left, _where_wrong, _training
+    found = [list(filter(None, write(data))) for write in writers]
+    return dict(zip([GOOD, BETTER, ROOM, WRONG, TRAINING], found, strict=True))
+
+
+def _how_labels_were_read(labels: Data) -> str:
+    if labels["kind"] == "votes":
+        ends = dict.fromkeys(formats.count(labels["votes"][end]) for end in ("min", "max"))
+        advice = "; if they are percentages or grades, pass voters=False" * labels["is_guessed"]
+        return f"votes, {' to '.join(ends)} a row{advice}"
+    return {
+        "hard": "one right class a row",
+        "shares": "shares; if they are shares of votes, pass their number as voters=",
+        "multi_hot": "multi-hot, where any marked class is right; if they are votes, pass voters=",
+        "weights": "weights and not as votes, because of voters=False",
+    }[labels["kind"]]
+
+
+def rows_counted(data: Data) -> str:
+    skipped = f" ({data['skipped_rows']:,} more skipped)" if data["skipped_rows"] else ""
+    return plural(data["rows"], "row") + skipped
+
+
+def overview(data: Data) -> str:
+    """What was analysed, and how it was read."""
+    names, labels = data["class_names"], data["labels"]
+    scores = f"{len(names):,} classes"
+    if labels["is_binary"]:
+        scores = f"each with a probability of {quoted(names[1])}"
+    return f"{rows_counted(data)}, {scores}. Labels were read as {_how_labels_were_read(labels)}."

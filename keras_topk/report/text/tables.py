@@ -1,140 +1,183 @@
 """The report's data as tables of text, for printing and for the page."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from keras_topk.report.text import choice as _choice
-from keras_topk.report.text import formats as _text
-from keras_topk.report.text import sentences as _words
-from keras_topk.report.text.choice import SHOWN
-from keras_topk.report.text.formats import Data, count, decimals, printable
+from keras_topk.report.compute.figures import Figure
+from keras_topk.report.text import choice, formats, sentences, verdicts
+from keras_topk.report.text.choice import SHOWN, Result
+from keras_topk.report.text.formats import Data, clipped, count, number, printable
 
-GUESS_NAMES = {"runner_up": "Runner-up", "other_voted": "Another voted", "unvoted": "Unvoted"}
+Examples = Mapping[str, Sequence[Any]]  # for each list of rows, an image or a text for each row
 _BETTER = {"up": "higher", "down": "lower", None: ""}
+_RANKED_BY = {
+    "distribution_overlap": "by the overlap of prediction and label",
+    "votes_times_kl": "by votes times KL divergence, so a miss against many voters counts for more",
+}
 
 
 class Table(NamedTuple):
     title: str
     header: list[str]
-    rows: list[list[Any]]  # a cell is text, or an image
+    rows: list[list[Any]]  # a cell is text, a Figure or an image
     note: str = ""
 
 
-def _table(title: str, rows: Sequence[dict[str, Any]], note: str = "") -> Table:
-    cells = [[printable(x) if isinstance(x, str) else x for x in row.values()] for row in rows]
-    return Table(printable(title), list(rows[0]) if rows else [], cells, note)
+def table(title: str, rows: Sequence[Data], note: str = "") -> Table:
+    """From a dict of cells for each row. A column that is empty throughout is left out."""
+    cells = [(name, x) for row in rows for name, x in row.items()]
+    filled = {name for name, x in cells if not isinstance(x, str) or x}
+    header = [name for name in dict(cells) if name in filled]
+    lines = [[row.get(name, "") for name in header] for row in rows]
+    lines = [[printable(x) if isinstance(x, str) else x for x in line] for line in lines]
+    return Table(printable(title), header, lines, note)
 
 
-def _estimate(figure: Data) -> dict[str, str]:
-    cells = {"Value": decimals(figure["value"], 4), "95% interval": _text.interval(figure)}
-    if "difference" not in figure:
-        return cells
-    difference = figure["difference"]
-    return cells | {
-        "Reference": decimals(figure["reference"]["value"], 4),
-        "Difference": decimals(difference["value"], 4, "+"),
-        "Its interval": _text.interval(difference, "+"),
-        "p": _text.p_value(difference),
+def value_cells(estimate: Data, as_percent: bool, name: str = "Value") -> Data:
+    value, bounds = formats.value_and_interval(estimate, as_percent)
+    return {name: value, "95% interval": bounds}
+
+
+def difference_cells(estimate: Data, as_percent: bool) -> Data:
+    if "difference" not in estimate:
+        return {}
+    value, bounds = formats.value_and_interval(estimate["difference"], as_percent, "+")
+    return {"Difference": value, "Its interval": bounds}
+
+
+def _against_reference(estimate: Data, as_percent: bool) -> Data:
+    return {
+        "Model": number(estimate["value"], as_percent),
+        "Reference": number(estimate["reference"]["value"], as_percent),
+        **difference_cells(estimate, as_percent),
     }
 
 
-def _shares(shares: dict[str, float]) -> str:
-    largest = list(shares.items())[:3]
-    shown = [(name, share) for name, share in largest if share >= 0.005] or largest
-    return ", ".join(f"{name} ({share:.0%})" for name, share in shown)
+def _figures(data: Data) -> Table:
+    def line(result: Result, constant: Data | None = None) -> Data:
+        return {
+            "Figure": result.figure,
+            "Better": _BETTER[result.figure.direction],
+            **value_cells(result.estimate, result.is_percent),
+            "Constant guess": number(constant["value"], result.is_percent) if constant else "",
+        }
+
+    constants = data["baselines"]["best_constant_guess"]
+    ours = [line(x, constants.get(x.figure.key)) for x in choice.our_results(data)]
+    return table("All figures", [*map(line, choice.own_results(data)), *ours])
 
 
-def overview(data: Data) -> str:
-    return (
-        f"{data['rows']:,} rows, {data['skipped_rows']:,} skipped; "
-        f"{len(data['class_names']):,} classes; {'hard' if data['hard_labels'] else 'soft'} labels"
-    )
-
-
-def headline(data: Data) -> Table:
-    constant, rows = data["baselines"]["best_constant_guess"], []
-    for name, direction in (_choice.headline(data) | data["own_metrics"]).items():
-        baseline = decimals(constant[name]["value"], 4) if name in constant else ""
-        row = {"Metric": name, "Better": _BETTER.get(direction, ""), **_estimate(data[name])}
-        rows.append(row | {"Constant guess": baseline})
-    return _table("Metrics", rows, data["interval_method"])
-
-
-def _voters(data: Data) -> Table:
-    voter, floor = data["baselines"]["one_voter"], data["baselines"]["brier_floor"]
-    figures = {"Top-1 of one voter": voter["top_1_accuracy"], "Brier floor": floor} if voter else {}
+def _differences(data: Data) -> Table:
+    results = choice.own_results(data) + choice.our_results(data)
+    results = [x for x in results if x.figure.direction and "difference" in x.estimate]
     rows = [
-        {"Baseline": name, **_estimate(figure), "Model": decimals(figure["model"]["value"], 4)}
-        for name, figure in figures.items()
+        {"Figure": x.figure, **_against_reference(x.estimate, x.is_percent)}
+        | {"p": formats.p_value(x.estimate["difference"]["p_value"])}
+        for x in results
     ]
-    note = (
-        "A voter and the model are both judged against the remaining votes. The floor is how often "
-        "two voters disagree."
-    )
-    return _table("Against the voters", rows, note)
+    return table("All differences", rows, verdicts.about_votes(results, choice.votes_a_row(data)))
+
+
+def _worsened_groups(data: Data, by: str) -> Table:
+    rows = [
+        {"Group": group["label"], **_against_reference(group, True), "Rows": count(group["rows"])}
+        for group in choice.worsened_groups(data, by)[:SHOWN]
+    ]
+    return table(f"Where top-1 fell, by {clipped(by)}", rows)
 
 
 def _groups(data: Data, by: str) -> Table:
-    title, groups = _choice.worst_groups(data, by)
-    rows = [{"Group": g["label"], **_estimate(g), "Rows": count(g["rows"])} for g in groups]
-    return _table(title, rows)
+    title, order = choice.worst_groups(data, by)
+    rows = []
+    for index in order:
+        group = choice.groups_by(data, by)[index]
+        others = {"Reference": group["reference"]} if "reference" in group else {}
+        if by == "class":
+            others["Precision"] = data["precision_by_class"]["groups"][index]
+            others["F1"] = data["f1_by_class"]["groups"][index]
+        cells = value_cells(group, True, "Top-1 (recall)" if by == "class" else "Top-1")
+        cells |= {name: number(x["value"], True) for name, x in others.items()}
+        rows.append({"Group": group["label"], **cells, "Rows": count(group["rows"])})
+    return table(title, rows if len(rows) > 1 else [])
 
 
-def mistake_kinds(data: Data) -> dict[str, dict[str, float]]:
-    """The kinds of label that have mistakes, unless all the mistakes are of one kind."""
-    kinds = {label: x for label, x in data["mistakes"]["by_label"].items() if any(x.values())}
-    return kinds if sum(n > 0 for line in kinds.values() for n in line.values()) > 1 else {}
+def _shares(shares: dict[str, float]) -> str:
+    def rounded(share: float) -> str:
+        return ">99%" if 0.99 < share < 1 else "<1%" if share < 0.01 else f"{share:.0%}"
+
+    largest = list(shares.items())[:3]
+    shown = [(name, share) for name, share in largest if share >= 0.01] or largest
+    return ", ".join(f"{name} ({rounded(share)})" for name, share in shown)
 
 
-def _mistakes(data: Data) -> list[Table]:
-    kinds = [
-        {"Label": label, **{GUESS_NAMES[guess]: count(n) for guess, n in guesses.items()}}
-        for label, guesses in mistake_kinds(data).items()
+def _identity(row: Data) -> Data:
+    if row["id"] is None:
+        return {"Index": str(row["index"])}
+    position = f" {row['index'][1:]}" if isinstance(row["index"], list) else ""
+    return {"Id": f"{row['id']}{position}"}
+
+
+def _listed_rows(data: Data, examples: Examples, key: str, title: str) -> Table:
+    rows = [
+        {
+            **_identity(row),
+            "Example": examples[key][place] if examples.get(key) else "",
+            "Votes": "" if row["votes"] is None else count(row["votes"]),
+            "Label": _shares(row["label"]),
+            "Prediction": _shares(row["prediction"]),
+            "Reference": _shares(row.get("reference", {})),
+        }
+        for place, row in enumerate(data["mistakes"].get(key, [])[:SHOWN])
     ]
-    pairs = [
+    return table(title, rows, f"Ranked {_RANKED_BY[data['mistakes']['worst_rows_by']]}.")
+
+
+def _confused_pairs(data: Data) -> Table:
+    rows = [
         {"Label": pair["label"], "Guess": pair["guess"], "Count": count(pair["count"])}
         for pair in data["mistakes"]["confused_pairs"][:SHOWN]
     ]
-    total = f"Top-1 mistakes: {count(data['mistakes']['total'])}."
-    return [
-        _table("The class that each mistake chose", kinds),
-        _table("Most confused pairs", pairs, total),
-    ]
+    note = f"Top-1 mistakes: {count(data['mistakes']['total'])}. A tied guess makes no pair."
+    return table("Most confused pairs", rows, note)
 
 
-def _worst_rows(data: Data, examples: Sequence[Any]) -> Table:
-    rows = [
-        {
-            **({"Index": str(row["index"])} if row["id"] is None else {"Id": _id_of(row)}),
-            **({"Example": examples[place]} if examples else {}),
-            "Overlap": f"{row['distribution_overlap']:.4f}",
-            "Label": _shares(row["label"]),
-            "Prediction": _shares(row["prediction"]),
-        }
-        for place, row in enumerate(data["mistakes"]["worst_rows"][:SHOWN])
-    ]
-    return _table("Worst rows by overlap", rows)
+def by_question(data: Data, examples: Examples) -> dict[str, list[Table]]:
+    groupings = (*data["groupings"], "class")
+    tables = {
+        sentences.GOOD: [_figures(data)],
+        sentences.BETTER: [
+            _differences(data),
+            *(_worsened_groups(data, by) for by in groupings),
+            _listed_rows(data, examples, "worsened_rows", "Rows that got worse"),
+        ],
+        sentences.WRONG: [
+            *(_groups(data, by) for by in groupings),
+            _listed_rows(data, examples, "worst_rows", "Worst rows"),
+        ],
+    }
+    return {question: [x for x in found if x.rows] for question, found in tables.items()}
 
 
-def _id_of(row: Data) -> str:
-    """With the position, as the rows of one sample may share an id."""
-    return f"{row['id']} {row['index'][1:]}" if isinstance(row["index"], list) else str(row["id"])
+def printed(opening: Iterable[str], tables: Iterable[Table], closing: str) -> str:
+    """Lines of text, then tables in aligned columns, where a figure goes by its key."""
+    lines = list(opening)
+    for title, header, cells, note in (x for x in tables if x.rows):
+        rows = [[printable(x.key) if isinstance(x, Figure) else x for x in row] for row in cells]
+        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+        lines += ["", title]
+        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *rows]]
+        lines += textwrap.wrap(note, 100, initial_indent="  ", subsequent_indent="  ")
+    return "\n".join([*lines, "", *textwrap.wrap(closing, 100)])
 
 
-def details(data: Data, examples: Sequence[Any]) -> list[Table]:
-    groups = [_groups(data, by) for by in (*data["groupings"], "class")]
-    tables = [_voters(data), *groups, *_mistakes(data), _worst_rows(data, examples)]
-    return [table for table in tables if table.rows]
-
-
-def as_text(data: Data, examples: Sequence[Any]) -> str:
-    texts = [_text.clipped(x, 60) for x in examples if isinstance(x, str)]
-    lines = [*_words.sentences(data), "", overview(data)]
-    for table in (headline(data), *details(data, texts if len(texts) == len(examples) else ())):
-        rows = [table.header, *table.rows]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["", table.title]
-        lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        lines += textwrap.wrap(table.note, 100, initial_indent="  ", subsequent_indent="  ")
-    return "\n".join(lines)
+def as_text(data: Data, examples: Examples, title: str | None) -> str:
+    texts = {
+        key: [clipped(x, 60) if isinstance(x, str) else "" for x in shown]
+        for key, shown in examples.items()
+    }
+    opening = [printable(title)] if title else []
+    opening += [x for answer in sentences.answers(data).values() for x in answer]
+    tables = [x for found in by_question(data, texts).values() for x in found]
+    tables.insert(-1, _confused_pairs(data))  # the page has a picture of them instead
+    return printed([*opening, "", sentences.overview(data)], tables, data["interval_method"])

@@ -1,0 +1,119 @@
+"""A comparison of several models as verdicts and tables."""
+
+from keras_topk.report.compute.figures import FIGURES, Figure
+from keras_topk.report.text import choice, sentences, tables, verdicts
+from keras_topk.report.text.choice import Result
+from keras_topk.report.text.formats import Data, count, listed, p_value, plural, printable, quoted
+
+_MOST_GROUP_LINES = 100
+
+
+def _figure(data: Data, key: str) -> Figure:
+    flags, ours = data["metrics"][key], FIGURES.get(key)
+    if ours and ours.formula and ours.direction == flags["direction"]:
+        return ours._replace(many_votes=flags["many_votes"])
+    return choice.users_figure(key, flags["direction"], flags)
+
+
+def _result(data: Data, line: Data) -> Result:
+    """A line of the results in a report's form, with the adjusted p-value."""
+
+    def estimate(value: str, low: str, high: str) -> Data:
+        bounds = [line[low], line[high]]
+        return {"value": line[value], "interval": None if None in bounds else bounds}
+
+    found = estimate("value", "low", "high")
+    if line["model"] != data["reference"]:
+        found["difference"] = estimate("difference", "difference_low", "difference_high")
+        found["difference"]["p_value"] = line["adjusted_p_value"]
+    return Result(_figure(data, line["metric"]), found)
+
+
+def overall_results(data: Data) -> dict[str, dict[str, Result]]:
+    """By metric, then by model."""
+    results: dict[str, dict[str, Result]] = {key: {} for key in data["metrics"]}
+    for line in data["results"]:
+        if line["grouping"] is None:
+            results[line["metric"]][line["model"]] = _result(data, line)
+    return results
+
+
+def question(data: Data) -> str:
+    return "Which model is better?" if len(data["models"]) > 1 else sentences.GOOD
+
+
+def _about_seeds(data: Data) -> str:
+    single = [quoted(model) for model, runs in data["models"].items() if runs == 1]
+    who = "each model" if len(single) == len(data["models"]) > 1 else single and listed(single)
+    return f"This rests on one training run of {who}: another seed may differ." if who else ""
+
+
+def answer(data: Data) -> list[str]:
+    """A verdict on each model, then what qualifies them all."""
+    results, reference = overall_results(data).values(), data["reference"]
+    of_reference = [by_model[reference] for by_model in results]
+    if len(data["models"]) == 1:
+        found = [f"{x.figure.title} is {sentences.with_interval(x)}." for x in of_reference]
+        return list(filter(None, [*found, _about_seeds(data)]))
+    judged = [x for x in results if verdicts.can_judge(x[reference], data["votes"])]
+    others = [model for model in data["models"] if model != reference] if judged else []
+    found = [
+        verdicts.verdict(quoted(model), quoted(reference), [x[model] for x in judged])
+        for model in others
+    ]
+    if not all(verdicts.gain(x[model]) for x in judged for model in others):
+        found.append(verdicts.NOT_EQUAL)
+    found.append(verdicts.about_votes(of_reference, data["votes"]))
+    if not any(found):
+        return ["There is no verdict, as no metric says which way is better."]
+    return list(filter(None, [*found, _about_seeds(data)]))
+
+
+def overview(data: Data) -> str:
+    models = [f"{quoted(name)} ({plural(runs, 'run')})" for name, runs in data["models"].items()]
+    reference = f" The reference is {quoted(data['reference'])}." if len(models) > 1 else ""
+    return f"{sentences.rows_counted(data)}, scored by {listed(models)}.{reference}"
+
+
+def _cells(model: str, result: Result) -> Data:
+    return (
+        {"Model": model}
+        | tables.value_cells(result.estimate, result.is_percent)
+        | tables.difference_cells(result.estimate, result.is_percent)
+    )
+
+
+def overall_table(data: Data) -> tables.Table:
+    is_adjusted = len(data["models"]) > 2
+    rows = []
+    for by_model in overall_results(data).values():
+        for model, result in by_model.items():
+            rows.append({"Figure": result.figure, **_cells(model, result)})
+            if difference := result.estimate.get("difference"):
+                rows[-1]["Adjusted p" if is_adjusted else "p"] = p_value(difference["p_value"])
+    note = (
+        "Verdicts go by the p-value, which Holm's method adjusts for the number of models. The "
+        "intervals are not adjusted, so one may exclude 0 where there is no verdict."
+    )
+    return tables.table("All figures", rows, note if is_adjusted else "")
+
+
+def group_table(data: Data, grouping: str) -> tables.Table:
+    lines = [line for line in data["results"] if line["grouping"] == grouping]
+    rows = []
+    for line in lines[:_MOST_GROUP_LINES]:
+        result = _result(data, line)
+        rows.append(
+            {"Group": str(line["group"]), "Figure": result.figure.title}
+            | {"Rows": count(line["rows"]), **_cells(line["model"], result)}
+        )
+    note = "These are no findings: among many groups, some differ by chance."
+    if len(lines) > len(rows):
+        note += f" Of {len(lines):,} lines, the first {len(rows)} are shown; to_frame() has all."
+    return tables.table(f"By {grouping}", rows, note)
+
+
+def as_text(data: Data, title: str | None) -> str:
+    opening = [printable(title)] if title else []
+    opening += [*answer(data), "", overview(data)]
+    return tables.printed(opening, [overall_table(data)], data["interval_method"])
