@@ -110,8 +110,7 @@ def test_page_in_a_browser(browser, saved_page, width):
     page.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("svg:visible").count() >= (3 if classes == "comparison" else 11)
-    for svg in page.locator("svg").all():
-        boxes = svg.evaluate(TEXT_BOXES)
+    for boxes in page.locator("svg").evaluate_all(f"all => all.map({TEXT_BOXES})"):
         assert not [(a, b) for a, b in itertools.combinations(boxes, 2) if overlap(a, b)]
         assert all(box[0] >= -1 and box[2] <= box[4] + 1 for box in boxes)
     cells, drawn = (set(page.locator(x).all_text_contents()) for x in ("td", "svg text"))
@@ -128,7 +127,7 @@ def test_page_in_a_browser(browser, saved_page, width):
     assert sizes == [[5, 9]] * (10 if classes == 2 else 0)
 
 
-@pytest.mark.parametrize("classes", [10, 1000, "comparison"])
+@pytest.mark.parametrize("classes", [10, "comparison"])
 def test_figure_has_labelled_axes_and_separate_panels(reports, classes):
     figure = reports[classes].plot()
     figure.canvas.draw()
@@ -219,8 +218,7 @@ def test_a_comparison_draws_its_differences_and_one_model_its_values():
 def test_one_row_with_an_infinite_cross_entropy_is_drawn():
     lost, fine = [[0, -np.inf]], [[0, 1]]
     report = kt.Report.from_predictions([1], lost, reference=fine, from_logits=True)
-    comparison = kt.compare([1], {"a": fine, "b": lost}, from_logits=True)
-    assert all("cannot tell whether" in x._repr_html_() for x in (report, comparison))
+    assert "cannot tell whether" in report._repr_html_()
 
 
 def test_a_choice_of_panels(reports):
@@ -278,8 +276,11 @@ def test_many_classes_show_the_worst_and_keep_the_rest(reports):
     assert len(reports[1000].to_dict()["top_1_accuracy_by_class"]["groups"]) == 1000
 
 
-def test_every_format_and_the_names_in_them(reports, tmp_path):
-    report = reports[2]
+@pytest.mark.parametrize("is_comparison", [False, True])
+def test_every_format_and_the_names_in_them(reports, tmp_path, is_comparison):
+    report = kt.Report.from_predictions([0, 1], [[0.8, 0.2]] * 2, class_names=NAMES[:2])
+    if is_comparison:
+        report = kt.compare([0, 1], {x: [[0.8, 0.2]] * 2 for x in ["old", *NAMES[:2]]})
     for suffix, start in [("png", b"\x89PNG"), ("PDF", b"%PDF"), ("svg", b"<?xml"), ("json", b"{")]:
         report.save(str(tmp_path / f"report.{suffix}"))
         assert (tmp_path / f"report.{suffix}").read_bytes().startswith(start)

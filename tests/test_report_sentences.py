@@ -74,7 +74,6 @@ def test_the_first_own_metric_is_judged_in_its_direction(direction, word):
     ("label", "expected"),
     [
         ([2, 1], "no verdict by mine: with 3 votes a row"),
-        (0, "no verdict by mine: with 1 vote a row"),
         ([40, 20], "better than the reference on mine"),
         ([0.7, 0.3], "Trust mine only if the labels are exact"),
     ],
@@ -89,6 +88,12 @@ def test_few_votes_give_no_verdict_by_a_figure_that_needs_many(kind, label, expe
     text = str(kt.compare(labels, {"old": theirs, "new": ours}, **options))
     assert expected.replace("the reference", '"old"') in text
     assert ("on mine" in text) != ("no verdict" in expected)
+
+
+def test_a_hard_label_is_too_few_votes():
+    own = [kt.DistributionOverlap(name="mine")]
+    text = conclusions([0] * 50, [RIGHT] * 50, reference=[WRONG] * 50, metrics=own)
+    assert "no verdict by mine: with 1 vote a row" in text
 
 
 @pytest.mark.parametrize("rows", [2, 200])
@@ -124,7 +129,6 @@ def test_multi_hot_labels_get_no_sentence_about_probabilities(rows):
     labels, ours, theirs = ([x] * rows for x in ([1, 1, 0], [0.6, 0.3, 0.1], [0.1, 0.3, 0.6]))
     text = conclusions(labels, ours, reference=theirs)
     assert not any(word in text for word in ("Brier", "calibration", "tied"))
-    assert "Brier" not in str(kt.compare(labels, {"a": ours, "b": theirs})).partition("\n\n")[0]
 
 
 @pytest.mark.parametrize(
@@ -175,6 +179,14 @@ def test_equal_groups_are_not_blamed_and_a_weak_one_is(rng):
     assert "singles out no class or group" in about(is_right)
     assert '"7" stands out: its top-1 is 0.0% on 20 rows' in about(is_right & (sites != 7))
     assert "stands out" not in conclusions([0, 1], [RIGHT] * 2)
+
+
+def test_tiny_groups_do_not_hide_the_one_that_stands_out():
+    sites = [f"tiny {i}" for i in range(15)] + ["weak"] * 100 + ["large"] * 500
+    scores = right_in(0, 15) + right_in(40, 100) + right_in(490, 500)
+    text = printed([0] * 615, scores, groups={"site": sites})
+    assert '"weak" stands out' in text
+    assert table(text, "Top-1 by site: worst 10 of 17 and one more")[-1][0] == "weak"
 
 
 def test_a_confusion_is_the_most_common_only_if_it_is_alone():

@@ -51,8 +51,6 @@ def as_bytes(data: Data, file_format: str, title: str | None) -> bytes:
 def render(data: Data, title: str | None, standalone: bool) -> str:
     by_group = [comparison.group_table(data, grouping) for grouping in data["groupings"]]
     tables = [comparison.overall_table(data), *by_group]
-    section = page.Section(
-        comparison.question(data), comparison.answer(data), _panels(data), (), tables
-    )
-    overview, method = comparison.overview(data), data["interval_method"]
-    return page.html(title or "Model comparison", overview, [section], method, standalone)
+    question, overview = comparison.question(data), comparison.overview(data)
+    section = page.Section(question, comparison.answer(data), _panels(data), folded_tables=tables)
+    return page.html(data, title or "Model comparison", overview, [section], standalone)

@@ -16,10 +16,7 @@ from keras_topk.report.text.sentences import WRONG
 
 # For each way of grouping rows by their label: the axis's name, and a definition.
 _OF_THE_LABEL = {
-    "agreement": (
-        "Agreement of the label",
-        "Agreement is 1 for a unanimous label, 0 for an even one.",
-    ),
+    "agreement": ("Agreement of the label", "Agreement is 1 if unanimous, 0 if split evenly."),
     "margin": ("Margin of the label", "The margin is the largest share minus the second largest."),
     "class_count": ("Classes in the label", "Labels by how many classes have any weight in them."),
 }
@@ -91,10 +88,8 @@ def panels(data: Data) -> Iterator[tuple[str, Panel]]:
         yield f"by_{by}", Panel(WRONG, title, definition, draw, place > 0, height)
     for by, (_, definition) in _OF_THE_LABEL.items():
         if _varies(data, by):
-            title, draw = (
-                f"Accuracy by {by.replace('_', ' ')}",
-                partial(_accuracy_against, data, by),
-            )
+            title = f"Accuracy by {by.replace('_', ' ')}"
+            draw = partial(_accuracy_against, data, by)
             yield f"by_{by}", Panel(WRONG, title, definition, draw, is_minor=True)
             if by != "class_count":
                 title, draw = f"Rows by {by}", partial(_histogram, data, by)

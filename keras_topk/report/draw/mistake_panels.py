@@ -76,6 +76,7 @@ def panels(data: Data) -> Iterator[tuple[str, Panel]]:
         texts = "Most confused pairs", "The label → the guess. A tied guess makes no pair."
         draw, height = partial(_pairs, pairs), marks.height_for(len(pairs))
         yield "confused_pairs", Panel(WRONG, *texts, draw, is_minor=is_legible, height=height)
-    if kinds := choice.mistake_kinds(data):
+    kinds = {label: x for label, x in mistakes["by_label"].items() if any(x.values())}
+    if sum(n > 0 for line in kinds.values() for n in line.values()) > 1:
         texts = "How wrong the mistakes are", "Which class the wrong guess was, by its votes."
         yield "mistakes", Panel(WRONG, *texts, partial(_kinds, kinds), is_minor=True, height=2.6)

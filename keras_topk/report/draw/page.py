@@ -30,29 +30,17 @@ class Section(NamedTuple):
 
 def _as_png(image: np.ndarray) -> str:
     no_metadata: dict[str, Any] = {"Software": None}
-    imsave(
-        buffer := io.BytesIO(),
-        np.ascontiguousarray(image),
-        origin="upper",
-        format="png",
-        metadata=no_metadata,
-    )
+    pixels, buffer = np.ascontiguousarray(image), io.BytesIO()
+    imsave(buffer, pixels, origin="upper", format="png", metadata=no_metadata)
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def html(
-    title: str, overview: str, sections: Sequence[Section], method: str, standalone: bool
-) -> str:
+def html(data: Data, title: str, overview: str, sections: list[Section], standalone: bool) -> str:
     source = resources.files("keras_topk.report.draw").joinpath("page.html").read_text("utf-8")
     functions = {"as_png": _as_png, "as_svg": as_svg, "number": number}
-    return jinja2.Template(source, autoescape=True).render(
-        functions,
-        title=printable(title),
-        overview=overview,
-        sections=sections,
-        method=method,
-        standalone=standalone,
-    )
+    texts = {"title": printable(title), "overview": overview, "method": data["interval_method"]}
+    template = jinja2.Template(source, autoescape=True)
+    return template.render(functions | texts, sections=sections, standalone=standalone)
 
 
 def render(data: Data, examples: tables.Examples, title: str | None, standalone: bool) -> str:
@@ -62,9 +50,6 @@ def render(data: Data, examples: tables.Examples, title: str | None, standalone:
         shown = [panel for panel in found if not panel.is_minor][:_PICTURES_UNFOLDED]
         folded = [panel for panel in found if panel not in shown]
         tiles = choice.main_results(data) if question == sentences.GOOD else []
-        if answer or found:
-            sections.append(
-                Section(question, answer, shown, folded, all_tables.get(question, []), tiles)
-            )
-    overview, method = sentences.overview(data), data["interval_method"]
-    return html(title or "Classifier report", overview, sections, method, standalone)
+        section = Section(question, answer, shown, folded, all_tables.get(question, []), tiles)
+        sections += [section] if answer or found else []
+    return html(data, title or "Classifier report", sentences.overview(data), sections, standalone)

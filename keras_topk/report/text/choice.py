@@ -104,16 +104,11 @@ def worst_groups(data: Data, by: str) -> tuple[str, list[int]]:
     order.sort(key=lambda index: (groups[index]["value"], -groups[index]["rows"]))
     if len(order) <= SHOWN + 2:
         return title, order
-    return f"{title}: worst {SHOWN} of {len(order):,}", order[:SHOWN]
+    # Tiny groups that are low by chance must not hide the one that the sentences name.
+    named = [index for index in order[SHOWN:] if index == data["standouts"][by]["lowest"]]
+    title += f": worst {SHOWN} of {len(order):,}{' and one more' if named else ''}"
+    return title, order[:SHOWN] + named
 
 
 def worsened_groups(data: Data, by: str) -> list[Data]:
-    """The largest fall first."""
-    groups = [groups_by(data, by)[index] for index in data["standouts"][by]["worsened"]]
-    return sorted(groups, key=lambda group: group["difference"]["value"])
-
-
-def mistake_kinds(data: Data) -> dict[str, dict[str, float]]:
-    """The kinds of label that have mistakes, unless all the mistakes are of one kind."""
-    kinds = {label: x for label, x in data["mistakes"]["by_label"].items() if any(x.values())}
-    return kinds if sum(n > 0 for line in kinds.values() for n in line.values()) > 1 else {}
+    return [groups_by(data, by)[index] for index in data["standouts"][by]["worsened"]]

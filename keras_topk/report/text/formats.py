@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from keras_topk.report.compute.estimates import LEVEL
+
 Data = dict[str, Any]
-LEVEL = 0.05  # a difference is claimed only where its p-value is below this
 _MOST_DIGITS = 11  # beyond them, a difference is the rounding of the sums
 
 # What XML forbids, or what would move the text around it.
@@ -18,12 +19,9 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 3] + "..."
-
-
 def clipped(name: str, length: int = 48) -> str:
-    return shortened(printable(name), length)
+    text = printable(name)
+    return text if len(text) <= length else text[: length - 3] + "..."
 
 
 def quoted(name: str) -> str:

@@ -31,7 +31,7 @@ def _agreement_with_voters(data: Data) -> str:
         return f"{model}."
     voters = f"two voters agree {percent(1 - floor['value'])} of the time"
     if where := _on_voted_rows(data):
-        return f"{model};{where} that is {percent(floor['label_share'])}, and {voters}."
+        return f"{model};{where} that is {percent(floor['label_share']['value'])}, and {voters}."
     return f"{model}; {voters}."
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from keras_topk.report.compute.estimates import LEVEL
 from keras_topk.report.text.choice import Result
-from keras_topk.report.text.formats import LEVEL, Data, listed, plural
+from keras_topk.report.text.formats import Data, listed, plural
 
 _MANY_VOTES = 24
 NOT_EQUAL = "Where the test cannot tell, the models may still differ, in either direction."
