@@ -162,6 +162,13 @@ def test_rounding_makes_no_sentence_false():
     assert "Top-1 accuracy is 99.96%" in conclusions(labels[:10_000], right_in(9_996, 10_000))
 
 
+@pytest.mark.parametrize("as_percent", [False, True])
+@pytest.mark.parametrize("pair", [(0.99949, 0.99951), (4.99e-4, 5.01e-4), (2.01e6, 2.04e6)])
+def test_numbers_that_are_said_to_differ_look_different(pair, as_percent):
+    low, high = formats.numbers(pair, as_percent, apart=True)
+    assert float(low.rstrip("%")) < float(high.rstrip("%"))
+
+
 @pytest.mark.parametrize(
     ("p", "expected"), [(0.04996, "0.04996"), (0.05004, "0.05004"), (0.3, "0.30"), (1, "1.00")]
 )

@@ -8,7 +8,7 @@ from typing import Any
 from keras_topk.report.compute.estimates import LEVEL
 
 Data = dict[str, Any]
-_MOST_DIGITS = 11  # beyond them, a difference is the rounding of the sums
+_MOST_DIGITS = 10  # beyond them, a difference is the rounding of the sums
 
 # What XML forbids, or what would move the text around it.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff\ufffe\uffff]")
@@ -49,9 +49,12 @@ def compact(rows: float) -> str:
     return str(math.ceil(rows))
 
 
-def _digits_to_tell_apart(a: float, b: float, fewest: int) -> int:
-    enough = (n for n in range(fewest, _MOST_DIGITS) if round(a, n) != round(b, n))
-    return next(enough, fewest)
+def _digits_to_tell_apart(pairs: Sequence[tuple[float, float]], fewest: int) -> int:
+    unequal = [(a, b) for a, b in pairs if abs(a - b) > 10**-_MOST_DIGITS]
+    for digits in range(fewest, _MOST_DIGITS):
+        if all(round(a, digits) != round(b, digits) for a, b in unequal):
+            return digits
+    return _MOST_DIGITS
 
 
 def numbers(
@@ -63,13 +66,14 @@ def numbers(
     """
     scale, fewest, unit = (100, 1, "%") if as_percent else (1, 3, "")
     known = [scale * x for x in values if x is not None]
-    pairs = [(x, end) for x in known for end in ([0.0, 100.0] if as_percent else [])]
+    ends = [0.0, 100.0] if as_percent else [0.0] if apart else []
+    pairs = [(x, end) for x in known for end in ends]
     pairs += [(known[0], known[1])] if apart and len(known) > 1 else []
-    digits = max((_digits_to_tell_apart(a, b, fewest) for a, b in pairs), default=fewest)
+    digits = _digits_to_tell_apart(pairs, fewest)
 
     def written(x: float) -> str:
-        is_plain = as_percent or x == 0 or 10**-digits <= abs(x) < 1e6
-        return f"{x:{sign}.{digits}f}{unit}" if is_plain else f"{x:{sign}.{digits - 2}e}"
+        is_plain = as_percent or apart or x == 0 or 10**-digits <= abs(x) < 1e6
+        return f"{x:{sign}.{digits}f}{unit}" if is_plain else f"{x:{sign}.1e}"
 
     return ["none" if x is None else written(scale * x + 0.0) for x in values]  # -0.0 + 0.0 is 0
 
@@ -94,4 +98,4 @@ def value_and_interval(estimate: Data, as_percent: bool, sign: str = "") -> tupl
 def p_value(p: float | None) -> str:
     if p is None or p < 1e-4:
         return "none" if p is None else "<0.0001"
-    return f"{p:.{_digits_to_tell_apart(p, LEVEL, 2 - math.ceil(math.log10(p)))}f}"
+    return f"{p:.{_digits_to_tell_apart([(p, LEVEL)], 2 - math.ceil(math.log10(p)))}f}"
