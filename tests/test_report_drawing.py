@@ -109,6 +109,9 @@ def test_page_in_a_browser(browser, saved_page, width):
         assert page.locator("section").count() == 4 + (classes == 10)
     page.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("details").evaluate_all(
+        "all => all.every(x => x.scrollWidth <= x.clientWidth)"
+    )
     assert page.locator("svg:visible").count() >= (3 if classes == "comparison" else 11)
     for boxes in page.locator("svg").evaluate_all(f"all => all.map({TEXT_BOXES})"):
         assert not [(a, b) for a, b in itertools.combinations(boxes, 2) if overlap(a, b)]

@@ -28,9 +28,9 @@ def _panels(data: Data) -> list[Panel]:
         if by_model:
             draw = partial(differences, list(by_model.values()), list(map(clipped, by_model)))
             value = number(theirs.estimate["value"], theirs.is_percent)
-            definition = f'Each model minus "{clipped(reference, 24)}", which has {value}. '
+            definition = f'Minus "{clipped(reference, 24)}", at {value}; '
             is_judged = verdicts.can_judge(theirs, data["votes"])
-            definition += "Grey: the test cannot tell." if is_judged else "It gives no verdict."
+            definition += "grey if the test cannot tell." if is_judged else "this gives no verdict."
         height = marks.height_for(max(len(by_model), 1))
         panels.append(Panel("", theirs.figure.title, definition, draw, height=height))
     return panels

@@ -82,7 +82,7 @@ def panels(data: Data) -> Iterator[tuple[str, Panel]]:
     for place, by in enumerate(groupings):
         title, order = choice.worst_groups(data, by)
         groups = [choice.groups_by(data, by)[index] for index in order]
-        definition = "Worst first; chance alone spreads them too."
+        definition = "Worst first, with 95% intervals and the number of rows."
         draw = partial(_worst_first, groups, data["top_1_accuracy"]["value"])
         height = marks.height_for(len(groups)) + 0.3
         yield f"by_{by}", Panel(WRONG, title, definition, draw, place > 0, height)

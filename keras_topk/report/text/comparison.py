@@ -72,7 +72,7 @@ def answer(data: Data) -> list[str]:
 def overview(data: Data) -> str:
     models = [f"{quoted(name)} ({plural(runs, 'run')})" for name, runs in data["models"].items()]
     reference = f" The reference is {quoted(data['reference'])}." if len(models) > 1 else ""
-    return f"{sentences.rows_counted(data)}, scored by {listed(models)}.{reference}"
+    return f"{sentences.rows_counted(data)}, predicted by {listed(models)}.{reference}"
 
 
 def _cells(model: str, result: Result) -> Data:

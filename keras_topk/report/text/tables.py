@@ -99,7 +99,9 @@ def _groups(data: Data, by: str) -> Table:
         cells = value_cells(group, True, "Top-1 (recall)" if by == "class" else "Top-1")
         cells |= {name: number(x["value"], True) for name, x in others.items()}
         rows.append({"Group": group["label"], **cells, "Rows": count(group["rows"])})
-    return table(title, rows if len(rows) > 1 else [])
+    note = "Precision and F1 use the confusion counts, which share out tied labels differently."
+    has_ties = by == "class" and data["labels"]["tied_rows"]
+    return table(title, rows if len(rows) > 1 else [], note if has_ties else "")
 
 
 def _shares(shares: dict[str, float]) -> str:
