@@ -2,17 +2,19 @@
 
 import itertools
 import math
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import keras
 import numpy as np
 import timing
 from keras import metrics, ops
-from timing import BACKEND, MODES, ON_GPU
+from retrieval import catalogue, catalogue_growth, stored_rankings
+from timing import BACKEND, MODES, NAME, ON_GPU, figure
 
 import keras_topk as kt
 
-NAME = {"jax": "JAX", "tensorflow": "TensorFlow", "torch": "torch"}[BACKEND]
 HUGE, WIDE, MEDIUM, SMALL = (8192, 128256), (1024, 32000), (256, 1000), (32, 10)
 
 
@@ -75,10 +77,6 @@ CASES = {
 
 def size(shape):
     return f"{shape[0]} x {shape[1]}"
-
-
-def figure(x):
-    return f"{x:.0f}" if x >= 100 else f"{x:.1f}" if x >= 10 else f"{x:.2f}"
 
 
 def with_speed_up(ms):
@@ -148,6 +146,28 @@ def cpu_other_metrics(seconds):
     for mode, row in zip(MODES, rows, strict=True):
         calls = {name: timing.update(make(), mode, *batch) for name, make in others.items()}
         yield row | {name: figure(ms) for name, ms in timing.medians(calls, seconds).items()}
+
+
+def _speed_up_with_one_thread(seconds):
+    import torch
+
+    torch.set_num_threads(1)
+    ms = timing.medians(contenders("top-5, ids", "eager", make_batch((8192, 1000))), seconds)
+    return ms["theirs"] / ms["ours"]
+
+
+def cpu_one_thread(seconds):
+    """As in a DDP worker. How memory is reused differs from process to process."""
+    if BACKEND != "torch":
+        return
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        speed_ups = sorted(pool.map(_speed_up_with_one_thread, [seconds] * 6))
+    yield {
+        "Case": "top-5, ids, 8192 x 1000",
+        "Six fresh processes": ", ".join(f"{x:.1f}x" for x in speed_ups),
+    }
 
 
 def gpu_wide(seconds):
@@ -235,6 +255,16 @@ def cpu_fit_and_report(seconds):
     }
 
 
-GPU_TABLES = [gpu_wide, gpu_narrow, torch_operations]
-CPU_TABLES = [cpu_top_5, cpu_hard_cases, cpu_other_metrics, cpu_fit_and_report, torch_operations]
+GPU_TABLES = [gpu_wide, gpu_narrow, catalogue, stored_rankings, torch_operations]
+CPU_TABLES = [
+    cpu_top_5,
+    cpu_hard_cases,
+    cpu_other_metrics,
+    cpu_fit_and_report,
+    catalogue,
+    catalogue_growth,
+    stored_rankings,
+    cpu_one_thread,
+    torch_operations,
+]
 TABLES = {table.__name__: table for table in (GPU_TABLES if ON_GPU else CPU_TABLES)}

@@ -6,6 +6,7 @@ import time
 import keras
 
 BACKEND = keras.backend.backend()
+NAME = {"jax": "JAX", "tensorflow": "TensorFlow", "torch": "torch"}[BACKEND]
 
 if BACKEND == "tensorflow":
     import tensorflow as tf
@@ -52,7 +53,7 @@ def _captured(function, tensors):
     return lambda *_: graph.replay()
 
 
-def call(function, mode, *tensors):
+def call(function, mode, *tensors, calls=CALLS):
     """A callable that runs `function(*tensors)` in `mode` and waits for it."""
     if mode == "jit":
         function = jax.jit(function)
@@ -63,19 +64,31 @@ def call(function, mode, *tensors):
         function = tf.function(function, input_signature=specs)
     elif mode == "XLA":
         function = tf.function(function, jit_compile=True)
-    return lambda: wait([function(*tensors) for _ in range(CALLS)])
+    return lambda: wait([function(*tensors) for _ in range(calls)])
 
 
-def update(metric, mode, labels, scores):
-    if mode == "jit":
-        state = [variable.value for variable in metric.variables]
-        return call(metric.stateless_update_state, mode, state, labels, scores)
+def update(metric, mode, labels, scores, as_label=lambda labels: labels):
+    def stateless(state, labels, scores):
+        return metric.stateless_update_state(state, as_label(labels), scores)
 
     def step(labels, scores):
-        metric.update_state(labels, scores)
+        metric.update_state(as_label(labels), scores)
         return [variable.value for variable in metric.variables] if BACKEND == "jax" else None
 
+    if mode == "jit":
+        return call(stateless, mode, [x.value for x in metric.variables], labels, scores)
     return call(step, mode, labels, scores)
+
+
+def figure(x):
+    return f"{x:.0f}" if x >= 100 else f"{x:.1f}" if x >= 10 else f"{x:.2f}"
+
+
+def once(run):
+    """Milliseconds, for what is too slow to repeat."""
+    start = time.perf_counter()
+    run()
+    return 1000 * (time.perf_counter() - start)
 
 
 def medians(calls, seconds, min_rounds=5):

@@ -101,6 +101,22 @@ class Cpu(Pieces):
             label = ids
         return super().rank(scores, label, k, by_index)
 
+    def _rank_of_score(self, scores: Tensor, score: Tensor, index: Tensor | None) -> Rank:
+        if index is not None or scores.numel() <= self.piece_size:
+            return super()._rank_of_score(scores, score, index)
+        # One buffer for all the flags: the allocator may give fresh ones back to the system each
+        # time, and faulting their pages in takes longer than comparing.
+        pieces, target = self._pieces(scores), self.keys(score)
+        buffer = torch.empty(scores[pieces[0]].shape, dtype=_flag_type(target), device="cpu")
+        above, tied = scores.new_empty((2, len(scores), 1), dtype=buffer.dtype)
+        top = torch.empty_like(score)
+        for rows in pieces:
+            x = scores[rows]
+            torch.amax(x, 1, True, out=top[rows])
+            for compare, count in [(torch.gt, above), (torch.eq, tied)]:
+                torch.sum(compare(x, target[rows], out=buffer[: len(x)]), 1, True, out=count[rows])
+        return Rank(above.float(), tied.float(), None, top.isnan())
+
     def _lone_leaders(self, votes: Span) -> Tensor | None:
         """Class ids, if no row has two leaders. A row without votes is given any."""
 
