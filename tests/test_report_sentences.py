@@ -99,8 +99,9 @@ def test_a_hard_label_is_too_few_votes():
 @pytest.mark.parametrize("rows", [2, 200])
 def test_votes_lead_with_agreement(rows):
     first = conclusions([[3, 1]] * rows, [RIGHT] * rows).splitlines()[0]
-    assert first.startswith("The model agrees with a voter 75.0% of the time")
-    assert first.endswith("two voters agree 50.0% of the time.")
+    assert first == (
+        "The model agrees with a voter 75.0% of the time; two voters agree 50.0% of the time."
+    )
 
 
 def test_two_voters_are_set_beside_the_model_on_the_same_rows():

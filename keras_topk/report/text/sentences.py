@@ -16,7 +16,8 @@ _GROUPS_NAMED = 3
 def with_interval(result: Result, unit: str = "") -> str:
     value, bounds = formats.value_and_interval(result.estimate, result.is_percent)
     value = "not finite" if result.estimate["value"] is None else value + unit
-    return f"{value} (95% interval {bounds})" if bounds else value
+    low, high = result.estimate["interval"] or (0, 0)  # rows that all score alike give no width
+    return f"{value} (95% interval {bounds})" if low < high else value
 
 
 def _on_voted_rows(data: Data) -> str:
@@ -169,7 +170,7 @@ def _where_wrong(data: Data) -> Iterator[str]:
     if len(pairs) == 1 or (pairs and pairs[0]["count"] > pairs[1]["count"]):
         guess, label = quoted(pairs[0]["guess"]), quoted(pairs[0]["label"])
         yield f"The most common confusion is to guess {guess} for {label}."
-    if choice.has_votes(data):
+    if choice.has_votes(data) and mistakes["chose_some_votes"]:
         share = percent(mistakes["chose_some_votes"] / total)
         yield f"In {share} of the mistakes, some voter chose the model's guess too."
 
