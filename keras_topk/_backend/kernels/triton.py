@@ -11,7 +11,6 @@ import functools
 import math
 import pkgutil
 import types
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -19,15 +18,17 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
-TILE, WARPS = 4096, 4
-MAX_ROWS = 32  # each row of a tile keeps its own columns in registers
+from keras_topk._backend.kernels.triton_check import Call
 
 # NaN cannot be among these: before each launch, Triton checks that they still equal themselves.
 _INF = tl.constexpr(math.inf)
 _LARGEST = tl.constexpr(torch.finfo(torch.float32).max)
 _LARGEST_DIVISOR = tl.constexpr(2.0**126)
-_IS_INTERPRETED = tl.constexpr(bool(triton.knobs.runtime.interpret))
-_program = triton.jit(do_not_specialize=["rows"])  # a last, shorter batch needs no new build
+_HAS_FAST_LOG = tl.constexpr(not (triton.knobs.runtime.interpret or torch.version.hip))
+
+# A column's alignment depends on the number of rows. Neither may cost a shorter batch a new build.
+_COLUMNS = ["label", "first", "unit", "total", "value", "ids", "p_unit", "p_total"]
+_program = triton.jit(do_not_specialize=["rows", *_COLUMNS, "q_unit", "q_total"])
 
 
 @triton.jit
@@ -72,17 +73,20 @@ def _lower(a, b):
 @triton.jit
 def _log(x):
     """The hardware's logarithm, within 4e-7 near 1. The exact one would be slower than memory."""
-    if _IS_INTERPRETED:  # noqa: SIM108
-        result = tl.log(x)
-    else:
+    if _HAS_FAST_LOG:  # noqa: SIM108
         result = libdevice.fast_logf(x)
+    else:
+        result = tl.log(x)
     return result
 
 
 @triton.jit
 def _log1p(x):
-    rounded = 1 + x
-    return tl.where(rounded == 1, x, tl.log(rounded) * (x / (rounded - 1)))
+    """Near 0, where the error of `_log` would swamp the result, the Taylor series takes over."""
+    series = 1 / 7 - x * (1 / 8)
+    for n in tl.static_range(6, 0, -1):
+        series = 1 / n - x * series
+    return tl.where(tl.abs(x) < 0.25, x * series, _log(1 + x))
 
 
 @_program
@@ -194,7 +198,8 @@ def softmax_sums(
 ):  # fmt: skip
     """Sums masses relative to the highest value so far, and scales the sums when that rises."""
     row = _own_rows(rows, ROWS)
-    lows, high = tl.full((ROWS, COLUMNS), _INF, tl.float32), tl.full((ROWS, 1), -_INF, tl.float32)
+    lows = tl.full((ROWS, 1 if FROM_LOGITS else COLUMNS), _INF, tl.float32)
+    high = tl.full((ROWS, 1), -_INF, tl.float32)
     unit = tl.full((ROWS, 1), -_LARGEST if FROM_LOGITS else _LARGEST_DIVISOR, tl.float32)
     total = tl.zeros((ROWS, 1), tl.float32)
     logs, squares = total, total
@@ -223,7 +228,7 @@ def softmax_sums(
     total = tl.where(is_valid, total, 1.0)
     entropy, squares = tl.log(total) - logs / total, squares / (total * total)
     confidence = (1.0 if FROM_LOGITS else high * unit) / total
-    high = tl.where(has_nan, float("nan"), high)
+    low, high = tl.where(has_nan, float("nan"), low), tl.where(has_nan, float("nan"), high)
     _store(out, row, rows, (low, high, unit, total, entropy, squares, confidence))
 
 
@@ -264,26 +269,11 @@ def _compiled_term(name: str) -> Any:
     return triton.jit(types.FunctionType(pkgutil.resolve_name(name).__code__, names))
 
 
-def arguments(
-    matrices: Sequence[Any], columns: Sequence[Any], options: Sequence[int], term: str
-) -> list[Any]:
-    """What follows `out` and `flag` in a program's signature."""
-    rows, width = matrices[0].shape
-    tile_width = min(max(triton.next_power_of_2(width), 2), TILE)
-    return [
-        rows,
-        width,
-        *(None if x is None else (x, *x.stride()) for x in matrices),
-        *(None if x is None else x.contiguous() for x in columns),
-        *options,
-        *([_compiled_term(term)] if term else []),
-        min(TILE // tile_width, MAX_ROWS),
-        tile_width,
-    ]
-
-
-def launch(name: str, out: torch.Tensor, flag: torch.Tensor, *inputs: Any) -> None:
-    rest = arguments(*inputs)
-    grid = (triton.cdiv(len(flag), rest[-2]),)
+def launch(call: Call, out: torch.Tensor, flag: torch.Tensor) -> None:
+    (rows, width), (*tile, warps) = call.matrices[0].shape, call.tile
+    matrices = [None if x is None else (x, *x.stride()) for x in call.matrices]
+    constants = [*call.options, *([_compiled_term(call.term)] if call.term else []), *tile]
+    program = globals()[call.name][(triton.cdiv(rows, tile[0]),)]
+    arguments = out, flag, rows, width, *matrices, *call.columns, *constants
     with torch.cuda.device(out.device) if out.is_cuda else contextlib.nullcontext():
-        globals()[name][grid](out, flag, *rest, num_warps=WARPS)
+        program(*arguments, num_warps=warps, enable_fp_fusion=True)  # Triton 3.9 warns if unset
