@@ -1,47 +1,83 @@
-"""Takes the Triton programs through all of a launch but the GPU, and prints what was built."""
+"""Takes the Triton programs through all of a launch but the GPU, and prints the builds as JSON."""
 
+import importlib
+import json
 import re
+import subprocess
+import tempfile
 import warnings
 from unittest import mock
 
 import torch
 import triton
-from kernel_cases import SCORERS, using
+from kernel_cases import using
 from triton.backends.compiler import GPUTarget
 
+from keras_topk import functional as F
+from keras_topk._backend.kernels import cuda
 from keras_topk._backend.kernels import triton as programs
-from keras_topk._backend.kernels.cuda import Cuda
-from keras_topk._inputs import Batch
+
+T4, H100 = GPUTarget("cuda", 75, 32), GPUTarget("cuda", 90, 32)
+MI300 = GPUTarget("hip", "gfx942", 64)
 
 warnings.filterwarnings("error", "keras_topk cannot use Triton")
 triton.runtime.driver.set_active(driver := mock.Mock())
-built = set()
+checked, launched = {}, {}
+binaries = launched
 
 
-def build(name, out, flag, *inputs):
-    arguments = out.zero_(), flag.zero_(), *programs.arguments(*inputs)
-    for device, arch in enumerate((75, 90)):
-        driver.get_current_device.return_value = device
-        driver.get_current_target.return_value = GPUTarget("cuda", arch, 32)
-        program = getattr(programs, name)
-        binary = program.run(*arguments, grid=(1,), warmup=True, num_warps=programs.WARPS)
-        built.add((name, re.search(r"\.target (sm_\d+)", binary.asm["ptx"])[1]))
-        assert binary.asm["cubin"]
+def compile_only(program, out, flag, *arguments, run=triton.JITFunction.run, **options):
+    binary = run(program, out.zero_(), flag.zero_(), *arguments, **options | {"warmup": True})
+    binaries[binary.hash] = binary
 
 
-programs.launch = build
-scores = torch.zeros((4, 300), dtype=torch.bfloat16)
-dense, ids = Batch(scores, votes=scores.half()), Batch(scores, torch.zeros((4, 1), dtype=int))
-with using(Cuda()):
-    for name, batch in [
-        ("top_5_first", ids),
-        ("top_5", dense),
-        ("soft_top_2", dense),
-        ("share_3", dense),
-        ("agreement_error_of_logits", dense),
-        ("cross_entropy", dense),
-        ("jensen_shannon", dense),
-    ]:
-        SCORERS[name](batch, None)
-for name, arch in built:
-    print(name, arch)
+def pass_check(call, run, check=cuda.agrees_on_a_sample):
+    with mock.patch(f"{__name__}.binaries", checked):
+        check(call, run)
+    return True
+
+
+def stack_bytes(cubin):
+    """Registers spill to the stack, and the programs have no other use for one."""
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(cubin)
+        file.flush()
+        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", file.name]
+        return int(re.search(r"STACK:(\d+)", subprocess.check_output(command, text=True))[1])
+
+
+def new_builds(target, scores):
+    """Runs every program with votes, which need more registers than ids. Lists what compiled."""
+    driver.get_current_device.return_value = driver.get_current_target.return_value = target
+    known = set(launched)
+    with using(cuda.Cuda()):
+        F.top_k_categorical_accuracy(scores, scores)
+        F.soft_top_k_accuracy(scores, scores)
+        F.jensen_shannon_distance(scores, scores)
+        if target == H100:
+            F.top_k_label_share(scores, scores, k=3)
+    return [
+        {"program": x.name, "stack_bytes": stack_bytes(x.asm["cubin"]) if target == H100 else None}
+        for key, x in launched.items()
+        if key not in known
+    ]
+
+
+triton.JITFunction.run, cuda.agrees_on_a_sample = compile_only, pass_check
+builds = {}
+for classes in (10, 100, 1000, 50_257, 128_256):
+    row = torch.zeros(classes, dtype=torch.bfloat16 if classes > 1000 else torch.float32)
+    few, many = row.repeat(32, 1), row.repeat(256, 1)
+    builds[f"H100, {classes} classes"] = new_builds(H100, few) + new_builds(H100, many)
+for rows in (31, 30):
+    builds[f"{rows} rows"] = new_builds(H100, few[:rows])
+
+unaligned_and_transposed = torch.zeros((301, 41), dtype=torch.float16)[1:].T
+builds["T4"] = new_builds(T4, unaligned_and_transposed)
+builds["only checked"] = [checked[key].name for key in checked.keys() - launched]
+builds["never checked"] = [launched[key].name for key in launched.keys() - checked]
+
+with mock.patch("torch.version.hip", "6.4"):
+    importlib.reload(programs)
+builds["MI300"] = new_builds(MI300, torch.zeros((32, 1000)))
+print(json.dumps(builds))
