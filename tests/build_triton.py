@@ -10,7 +10,7 @@ from unittest import mock
 
 import torch
 import triton
-from kernel_cases import using
+from kernel_cases import scores_from, using
 from triton.backends.compiler import GPUTarget
 
 from keras_topk import functional as F
@@ -74,6 +74,9 @@ for rows in (31, 30):
 
 unaligned_and_transposed = torch.zeros((301, 41), dtype=torch.float16)[1:].T
 builds["T4"] = new_builds(T4, unaligned_and_transposed)
+ids = torch.zeros(41, dtype=torch.int64)
+for name in ("top_5_first", "jensen_shannon_of_logits"):  # the branches for ids and for logits
+    scores_from(cuda.Cuda(), name, ids, unaligned_and_transposed)
 builds["only checked"] = [checked[key].name for key in checked.keys() - launched]
 builds["never checked"] = [launched[key].name for key in launched.keys() - checked]
 

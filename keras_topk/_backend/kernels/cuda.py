@@ -1,6 +1,7 @@
 """The kernel for CUDA tensors on torch: each primitive is one launch of a Triton program.
 
 The launch is a torch operator, so `torch.compile` takes it whole. Triton is imported by the first.
+Each variant of a program must match the plain operations on a sample before it is trusted.
 """
 
 import os
@@ -85,6 +86,7 @@ def _is_checked(call: Call) -> bool:
     return True
 
 
+@torch.compiler.disable  # or a graph break in the caller would have the check traced
 def _rows(
     name: str, matrices: list[Tensor], columns: list[Tensor], options: list[int], term: str
 ) -> tuple[Tensor, Tensor]:

@@ -58,7 +58,7 @@ def _sums(x: Tensor, from_logits: bool, *measures: Measure) -> tuple[Tensor, Ten
 
 
 def variant(call: Call) -> tuple[Any, ...]:
-    """What decides the compiled code. Of a number, Triton notes if it is 1 or a multiple of 16."""
+    """What decides the compiled code. Triton specializes numbers that are 1 or multiples of 16."""
     numbers = [call.matrices[0].shape[1]]
     numbers += [n for x in call.matrices if x is not None for n in (x.data_ptr(), *x.stride())]
     types = [None if x is None else x.dtype for x in (*call.matrices, *call.columns)]
@@ -67,7 +67,7 @@ def variant(call: Call) -> tuple[Any, ...]:
 
 
 def _shrunk(n: int, limit: int) -> int:
-    """A positive number that Triton does not tell from `n`, and that is at most `limit` + 16."""
+    """A number from 1 to `limit` + 16 that Triton specializes as it does `n`."""
     return min(n or 16, limit + 1 + (n - limit - 1) % 16)
 
 
@@ -102,13 +102,13 @@ def agrees_on_a_sample(call: Call, run: Callable[[Call], tuple[Tensor, Tensor]])
     columns = [y if y is None else z.to(y) for y, z in zip(call.columns, candidates, strict=True)]
     sample = call._replace(matrices=matrices, columns=columns)
 
-    # Of a bad row, only what shows that it is bad is defined: the flag and the extremes.
+    # For a bad row, only the flag is defined, and from `softmax_sums` also `low` and `high`.
     is_bad = torch.logical_not(q.valid) if is_distribution else high.isnan()
     (out, flag), expected = run(sample), plain_results(sample)
-    shows_bad = (0, 1, 7) if call.name == "softmax_sums" else (len(expected) - 1,)
+    always_defined = [len(out), 0, 1] if call.name == "softmax_sums" else [len(out)]
     for i, (result, right) in enumerate(zip((*out, flag), expected, strict=True)):
         if right is not None:
             is_close = torch.isclose(result.float(), right.float(), 2e-5, 2e-5, equal_nan=True)
-            if not (is_close if i in shows_bad else is_close | is_bad).all():
+            if not (is_close if i in always_defined else is_close | is_bad).all():
                 return False
     return True
