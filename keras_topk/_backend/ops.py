@@ -106,7 +106,8 @@ elif BACKEND == "jax":
     take = partial(jnp.take_along_axis, axis=1, mode="promise_in_bounds")
     product = lambda a, b, _: jnp.inner(a, b, precision="highest")  # or a GPU would round
     put = partial(jnp.put_along_axis, axis=1, inplace=False, mode="promise_in_bounds")
-    top = lambda x, k: jax.lax.top_k(x, min(k, x.shape[1]))
+    # Without the barrier, a later slice makes XLA sort the whole row.
+    top = lambda x, k: jax.lax.optimization_barrier(jax.lax.top_k(x, min(k, x.shape[1])))
     row_cumsum, row_flip, row_argsort = (
         partial(f, axis=1) for f in (jnp.cumsum, jnp.flip, jnp.argsort)
     )
@@ -127,7 +128,8 @@ elif BACKEND == "torch":
     row_sum, row_max, row_min, row_argmax = (
         partial(f, dim=1, keepdim=True) for f in (torch.sum, torch.amax, torch.amin, torch.argmax)
     )
-    positions = lambda x: torch.arange(x.shape[1], device=x.device)[None]
+    # Made from `x`, so that a DTensor gets a DTensor.
+    positions = lambda x: x.new_ones((1, x.shape[1]), dtype=torch.int64).cumsum(1) - 1
     row_cumprod = partial(torch.cumprod, dim=1)
     take = lambda x, index: x.gather(1, index)
     add_to = lambda x, y: x.add_(y)

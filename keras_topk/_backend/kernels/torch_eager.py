@@ -56,6 +56,9 @@ class Pieces(Portable):
     def values(self, keys: Tensor, x: Tensor) -> Tensor:
         return super().keys(keys)
 
+    def take_blocks(self, x: Tensor, blocks: Tensor, size: int) -> Tensor:
+        return _split(x, size)[0].gather(1, blocks[..., None].expand(-1, -1, size)).flatten(1)
+
     def block_maxima(self, x: Tensor, size: int) -> Tensor:
         return super().keys(_split(x, size)[0].amax(2))
 

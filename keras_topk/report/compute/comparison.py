@@ -120,8 +120,11 @@ def analyse(
     if sampling is None:
         raise no_usable_rows(reader.rows)
     data, figures = sampling.describe(reader.rows), [figure for figure, _ in metrics]
+    kind = labels.kind()
     if are_defaults:
-        del figures[1 if labels.is_hard else 0]
+        del figures[1 if labels.is_hard or kind == "multi_hot" else 0]
+        if kind == "multi_hot":  # which is no distribution to be near to
+            del figures[1:]
     results = [
         line
         for figure in figures
@@ -133,6 +136,6 @@ def analyse(
         "models": {name: len(x) for name, x in zip(runs.names, runs.models.runs, strict=True)},
         "metrics": {x.key: {"direction": x.direction, **chosen_metrics.traits(x)} for x in figures},
         "groupings": list(reader.groupings),
-        "votes": labels.describe()["votes"]["mean"] if labels.are_counts else None,
+        "votes": labels.votes_a_row(),
         "results": results,
     }
