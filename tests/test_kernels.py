@@ -68,6 +68,16 @@ def test_rows_with_one_leader_each_equal_portable(rng, name, dtype):
         assert_equals_portable(tuned_scores(name, *batch), name, *batch)
 
 
+@only_on("torch")
+@pytest.mark.parametrize("name", ["top_5", "ndcg_5"])
+@pytest.mark.parametrize("shape", [(16, 50_257), (700, 1000)], ids=str)
+def test_large_matrices_stored_by_rows_or_by_columns_equal_portable(rng, name, shape):
+    votes, scores = make_batch(rng, name, *shape)
+    for labels in map(tensor, label_forms(votes)):
+        for x in (tensor(scores), tensor(scores).T.contiguous().T):
+            assert_equals_portable(tuned_scores(name, labels, x), name, labels, x)
+
+
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
 @pytest.mark.parametrize("name", ["top_5", "brier_of_logits"])
 def test_half_precision_equals_portable(rng, name, dtype):

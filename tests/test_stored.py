@@ -4,6 +4,7 @@ import json
 import pickle
 
 import keras
+import numpy as np
 import pytest
 from helpers import METRICS, ROOT, measure, near, run_python
 
@@ -65,3 +66,14 @@ def test_configs_load_and_pickles_resume(folder):
         assert measure(fresh, stored["labels"], record["scores"]) == near(stored["result"])
         more = record["ids"], record["scores"]
         assert measure(resumed, *more) == near(measure(fresh, *more))
+
+
+@pytest.mark.parametrize(
+    "folder", [x for x in RELEASES if (x / "binary.keras").exists()], ids=lambda x: x.name
+)
+def test_binary_metrics_open(folder):
+    pickled, results, labels, outputs = pickle.loads((folder / "binary.pickle").read_bytes())
+    assert {name: float(metric.result()) for name, metric in pickled.items()} == near(results)
+    model = keras.saving.load_model(folder / "binary.keras")
+    logs = model.evaluate(np.array(outputs), np.array(labels), return_dict=True, verbose=0)
+    assert {name: logs[metric.name] for name, metric in pickled.items()} == near(results)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from helpers import CLASSES, METRICS, tied_counts
+from helpers import BINARY_METRICS, CLASSES, METRICS, tied_counts
 
 import keras_topk
 
@@ -43,3 +43,16 @@ model.save(folder / "model.keras")
 
 record = {"ids": ids.tolist(), "scores": scores.tolist(), "logs": logs, "metrics": expected}
 (folder / "expected.json").write_text(json.dumps(record) + "\n")
+
+# Sigmoid models take other shapes, so they have a model of their own.
+yes, outputs = votes.clip(0, 1), scores / 4
+binary = {name: make() for name, make in BINARY_METRICS.items()}
+results = {name: float(metric(yes, outputs)) for name, metric in binary.items()}
+(folder / "binary.pickle").write_bytes(
+    pickle.dumps((binary, results, yes.tolist(), outputs.tolist()))
+)
+model.compile(
+    "lamb", "mse", metrics=[make() for make in BINARY_METRICS.values()], jit_compile=False
+)
+model.optimizer.build(model.trainable_variables)
+model.save(folder / "binary.keras")

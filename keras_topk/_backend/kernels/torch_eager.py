@@ -60,7 +60,7 @@ class Pieces(Portable):
         return _split(x, size)[0].gather(1, blocks[..., None].expand(-1, -1, size)).flatten(1)
 
     def block_maxima(self, x: Tensor, size: int) -> Tensor:
-        return super().keys(_split(x, size)[0].amax(2))
+        return super().keys(_block_maxima(x, size))
 
     def only(self, flags: Tensor, keys: Tensor) -> Tensor:
         lowest = -math.inf if keys.is_floating_point() else torch.iinfo(keys.dtype).min
@@ -109,16 +109,26 @@ class Cpu(Pieces):
             return super()._rank_of_score(scores, score, index)
         # One buffer for all the flags: the allocator may give fresh ones back to the system each
         # time, and faulting their pages in takes longer than comparing.
-        pieces, target = self._pieces(scores), self.keys(score)
-        buffer = torch.empty(scores[pieces[0]].shape, dtype=_flag_type(target), device="cpu")
-        above, tied = scores.new_empty((2, len(scores), 1), dtype=buffer.dtype)
-        top = torch.empty_like(score)
-        for rows in pieces:
-            x = scores[rows]
-            torch.amax(x, 1, True, out=top[rows])
-            for compare, count in [(torch.gt, above), (torch.eq, tied)]:
-                torch.sum(compare(x, target[rows], out=buffer[: len(x)]), 1, True, out=count[rows])
-        return Rank(above.float(), tied.float(), None, top.isnan())
+        target = self.keys(score)
+        buffer = torch.empty(self.piece_size, dtype=_flag_type(target), device="cpu")
+        above, tied = torch.zeros((2, len(scores), 1), dtype=torch.float32, device="cpu")
+        has_nan = torch.zeros_like(score, dtype=torch.bool)
+        height = len(scores) if _is_by_columns(scores) else self.piece_size // scores.shape[1]
+        height = min(max(height, 1), self.piece_size)
+        for start in range(0, len(scores), height):
+            rows = slice(start, start + height)
+            for x in scores[rows].split(self.piece_size // height, 1):
+                flags = buffer[: x.numel()]
+                flags = flags.view(x.T.shape).T if _is_by_columns(x) else flags.view(x.shape)
+                has_nan[rows] |= x.amax(1, True).isnan()
+                above[rows] += torch.gt(x, target[rows], out=flags).sum(1, True)
+                tied[rows] += torch.eq(x, target[rows], out=flags).sum(1, True)
+        return Rank(above, tied, None, has_nan)
+
+    def _count_equal(self, x: Tensor, value: Tensor) -> Tensor:
+        if _is_by_columns(x):
+            return self._rank_of_score(x, value, None).tied
+        return super()._count_equal(x, value)
 
     def _lone_leaders(self, votes: Span) -> Tensor | None:
         """Class ids, if no row has two leaders. A row without votes is given any."""
@@ -169,8 +179,13 @@ def _split(x: Tensor, size: int = _BLOCK) -> tuple[Tensor, Tensor]:
     return x[:, :end].unflatten(1, (-1, size)), x[:, end:]
 
 
-def _block_maxima(x: Tensor) -> Tensor:
-    return _split(x)[0].amax(2)
+def _is_by_columns(x: Tensor) -> bool:
+    return x.stride(0) == 1 < x.stride(1)
+
+
+def _block_maxima(x: Tensor, size: int = _BLOCK) -> Tensor:
+    blocks = _split(x, size)[0]
+    return blocks.permute(1, 2, 0).amax(1).T.contiguous() if _is_by_columns(x) else blocks.amax(2)
 
 
 def _narrowed(maxima: Tensor, k: int, *matrices: Tensor, low: Any = None) -> list[Tensor]:
@@ -220,7 +235,7 @@ class WideCpu(Cpu):
     def _rank_by_blocks(self, scores: Tensor, score: Tensor, k: int) -> Rank:
         """Counts each block as its maximum. Where that leaves the row open, reads the block."""
         blocks, rest = _split(scores)
-        maxima = blocks.amax(2)
+        maxima = _block_maxima(scores)
         rough = self._rank_of_score(torch.cat([maxima, rest], 1), score, None)
         row, block = ((maxima >= score) & (rough.above < k)).nonzero(as_tuple=True)
         if 4 * len(row) > maxima.numel():

@@ -49,10 +49,14 @@ def _over_product(step: Any, batch: Any, state: Tensor | None) -> Any:
     size, results = piece_rows(rows, candidates), []
     # Fresh memory for every piece would take as long as the product.
     is_reused = rows > size and not torch.compiler.is_compiling()
-    buffer = batch.candidates.new_empty((size, candidates)) if is_reused else None
+    buffer = batch.candidates.new_empty(size * candidates) if is_reused else None
+    # A CPU fills a thin matrix twice as fast by columns, and finds a top k in it just as well.
+    by_columns = batch.relevant is not None and batch.candidates.is_cpu
     for start in range(0, max(rows, 1), size):
         part = slice(start, min(start + size, rows))
-        out = None if buffer is None else buffer[: part.stop - start]
+        out = None if buffer is None else buffer[: (part.stop - start) * candidates]
+        if out is not None:
+            out = out.view(candidates, -1).T if by_columns else out.view(-1, candidates)
         piece = scored_piece(batch, lambda x, part=part: x[part], out=out)
         if state is None:
             results.append(step(piece, None))
