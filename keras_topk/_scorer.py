@@ -1,7 +1,6 @@
 """A formula with its options: everything that decides the score of a row."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from keras_topk._backend.ops import Tensor
 from keras_topk._formulas import NO_CUT_OFF, Score
 from keras_topk._inputs import WHOLE_LIST, Batch, Inputs, Layout
 from keras_topk._labels import Label
+from keras_topk._products import with_scores
 from keras_topk._rows import Status
 from keras_topk._scores import Scores, SortedIds
 
@@ -168,32 +168,6 @@ def in_sharing_order(scorer: Scorer) -> tuple[int, bool]:
     """A sort key. What is found for the largest k, and for all relevant items, serves the rest."""
     k = dict(scorer.options).get("k", 0)
     return -(NO_CUT_OFF if k is None else k), scorer.formula not in _FIND_ALL_RELEVANT
-
-
-def _only_scores(batch: Batch, _: None) -> Tensor:
-    return 1 * batch.scores  # a copy, as the next piece may be written over this one
-
-
-def scores_of_product(inputs: Inputs) -> Tensor:
-    """The whole matrix, for a few rows."""
-    only = Inputs(None, inputs.y_pred, candidates=inputs.candidates, bias=inputs.bias)
-    layout = Layout(needs_label=False, ranks=True)
-    scores = run.run_step(layout.flatten, _only_scores, only._replace(exclude=inputs.exclude), None)
-    return ops.reshape(scores, (*ops.shape(inputs.y_pred)[:-1], scores.shape[1]))
-
-
-def with_scores(inputs: Inputs) -> Iterator[Inputs]:
-    """For a user's function: the labels and a product's scores, a few samples at a time."""
-    Layout(needs_label=False, ranks=True, takes_relevant=True).check(inputs)
-    samples, *others = inputs.shape_of_scores()
-    parts = [slice(None)]
-    if others and samples and all(others):
-        size = max(2**24 // math.prod(others), 1)
-        parts = [slice(start, start + size) for start in range(0, samples, size)]
-    for part in parts:
-        rows = {name: getattr(inputs, name) for name in ("y_true", "y_pred", "relevant", "exclude")}
-        piece = inputs._replace(**{name: x[part] for name, x in rows.items() if x is not None})
-        yield Inputs(piece.y_true, scores_of_product(piece), relevant=piece.relevant)
 
 
 @dataclass(frozen=True)

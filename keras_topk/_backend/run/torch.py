@@ -1,5 +1,6 @@
 """torch. A step runs where the scores are."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -44,6 +45,10 @@ def allow_as_argument(cls: type, arrays: Sequence[str], constants: Sequence[str]
     """`torch.compile` looks into any object."""
 
 
+def _rows(part: slice, x: Tensor) -> Tensor:
+    return x[part]
+
+
 def _over_product(step: Any, batch: Any, state: Tensor | None) -> Any:
     rows, candidates = batch.scores.shape[0], batch.candidates.shape[0]
     size, results = piece_rows(rows, candidates), []
@@ -57,7 +62,7 @@ def _over_product(step: Any, batch: Any, state: Tensor | None) -> Any:
         out = None if buffer is None else buffer[: (part.stop - start) * candidates]
         if out is not None:
             out = out.view(candidates, -1).T if by_columns else out.view(-1, candidates)
-        piece = scored_piece(batch, lambda x, part=part: x[part], out=out)
+        piece = scored_piece(batch, functools.partial(_rows, part), out=out)
         if state is None:
             results.append(step(piece, None))
         else:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from keras_topk import _arrays, _inputs
-from keras_topk._scorer import scores_of_product
+from keras_topk._products import scores_of_product
 from keras_topk.report.read.chunks import Chunk
 from keras_topk.report.read.samples import to_host
 from keras_topk.retrieval import DotProduct, Relevant

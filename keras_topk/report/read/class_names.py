@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_topk._frames import Classes
+from keras_topk._classes import Classes
 
 
 def told_apart(names: Sequence[str]) -> list[str]:
