@@ -35,7 +35,14 @@ def what_a_reader_has(rng):
     """The names that the pages take for granted."""
     x, y = rng.random((32, 4), dtype="float32"), rng.dirichlet(np.ones(3), 32)
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, activation="softmax")])
-    return {"model": model, "x": x, "y": y, "x_test": x, "y_test": y}
+    vectors = rng.normal(size=(30, 4))
+    return {
+        "model": model, "x": x, "y": y, "x_test": x, "y_test": y,
+        "user_vectors": x[:2], "item_vectors": vectors,
+        "seen_ids": [[0], [1, 2]], "liked_ids": [[3, 4], [5]],
+        "hidden_states": x.reshape(2, 16, 4), "token_vectors": vectors,
+        "next_ids": rng.integers(0, 30, (2, 16)),
+    }  # fmt: skip
 
 
 @pytest.mark.parametrize(

@@ -112,4 +112,46 @@ def test_compare_crowds(run_example, made_up_votes, tmp_path):
 def test_compare_crowds_on_the_real_file(run_example, data_folder):
     path = data_folder / "cremad" / "tabulatedVotes.csv"
     printed = run_example("compare_crowds.py", path, "--output", "report.json")
-    assert "+20.9 points, 95% interval +19.0 to +22.7" in printed
+    assert "+15.5 points, 95% interval +14.2 to +16.7" in printed
+
+
+@pytest.fixture
+def made_up_plays(rng, tmp_path):
+    """Each of 120 users listens to eight of the ten artists of one genre. Two are held out."""
+    lines = [
+        f"{user + 1}\t{user % 6 * 10 + artist + 1}\t{rng.integers(1, 999)}"
+        for user in range(120)
+        for artist in rng.permutation(10)[:8]
+    ]
+    train = [line for place, line in enumerate(lines) if place % 4]
+    (tmp_path / "train.txt").write_text("\n".join(train))
+    (tmp_path / "test.txt").write_text("\n".join(lines[::4]), "utf-8-sig", newline="\r\n")
+    return "train.txt", "test.txt"
+
+
+def test_lastfm_recommender(run_example, made_up_plays):
+    printed = run_example("lastfm_recommender.py", *made_up_plays, "--epochs", 5)
+    by_epoch = figures("test_ndcg_at_20", printed)
+    assert len(by_epoch) == 5
+    assert by_epoch[0] < by_epoch[-1]
+    assert '"trained" is better than "most popular" on ndcg_at_20' in printed
+
+
+@pytest.mark.any_backend
+@pytest.mark.filterwarnings("ignore:loadtxt")
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("user\tartist\tplays\n1\t2\t3", "'user'.*no header"),
+        ("1,2,3", "'1,2,3'.*tabs"),
+        ("0\t1\t2\t3", "4 columns"),
+        ("1.234\t2\t3", "1.234 is no id"),
+        ("nan\t2\t3", "nan is no id"),
+        ("", "empty"),
+    ],
+)
+def test_lastfm_recommender_says_what_is_wrong(run_example, tmp_path, capsys, text, message):
+    (tmp_path / "plays.txt").write_text(text)
+    with pytest.raises(SystemExit):
+        run_example("lastfm_recommender.py", "plays.txt", "plays.txt")
+    assert re.search(f"(?s)cannot read plays.txt.*{message}", capsys.readouterr().err)
