@@ -34,6 +34,14 @@ def test_one_row_or_one_cluster_does_not_read_as_certain():
         assert report["distribution_overlap"]["interval"] is None
 
 
+def test_a_share_that_is_1_in_every_row_does_not_read_as_certain():
+    wilson = stats.binomtest(12, 12).proportion_ci(method="wilson")
+    groups = analyse([0] * 12, [ROW] * 12)["top_1_label_share_by_confidence"]["groups"]
+    assert [group["interval"] for group in groups if group["rows"]] == [close(list(wilson))]
+    (line,) = kt.compare([0] * 12, {"a": [ROW] * 12}, metrics=[kt.NDCG(2)]).to_dict()["results"]
+    assert [line["low"], line["high"]] == close(list(wilson))
+
+
 def test_weighted_clusters_follow_the_definition(rng):
     ids, scores = rng.integers(0, 3, 200), rng.dirichlet(np.ones(3), 200)
     weights, clusters, sites = rng.random(200), rng.integers(0, 12, 200), rng.integers(0, 2, 200)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_topk.report.compute.figures import FRACTION
 from keras_topk.report.compute.sums import Sums
 
 LEVEL = 0.05
@@ -98,6 +99,11 @@ def mean(sums: Sums, column: int, model: int, is_plain: bool) -> Estimate:
         bounds = _wilson(value, effective_rows(sums, column, model, is_plain))
     else:
         bounds = _student(value, _added(units, *_between_runs(sums, column, model)))
+        # Rows that are all 0 or all 1 have no variance, which is no proof that none could differ.
+        is_extreme = (units.value == 0) & np.isin(value, (0, 1))
+        if figure.range == FRACTION and is_extreme.any():
+            as_accuracy = _wilson(value, effective_rows(sums, column, model, is_plain))
+            bounds = tuple(np.where(is_extreme, as_accuracy, bounds))
     estimate = np.clip([value, *bounds], *figure.range)
     return Estimate(*(np.exp(estimate) if figure.is_log else estimate))
 
