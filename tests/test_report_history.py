@@ -60,7 +60,7 @@ def test_a_curve_with_gaps_keeps_its_points():
 
 def test_logs_are_sorted_by_which_way_is_better():
     lower = ["val_loss", "weighted_brier_score", "perplexity", "val_cost"]
-    higher = ["top_1_label_share", "distribution_overlap", "gain_over_loss"]
+    higher = ["top_1_label_share", "distribution_overlap", "gain_over_loss", "val_ndcg_at_20"]
     neither = ["learning_rate", "mean_agreement", "top_1_accuracy_by_class_loss"]
     logs = history.read({key: [0.5] for key in [*lower[1:], *neither, *higher, lower[0]]})
     own = {"cost": "down", "gain_over_loss": "up"}
