@@ -61,9 +61,9 @@ def as_array(x: Any, name: str) -> Tensor:
         return array.astype(array.dtype.newbyteorder("="), copy=False)
     except (TypeError, ValueError, NotImplementedError) as error:
         raise ValueError(
-            f"`{name}` must be a rectangular array of numbers, of known rank. Map class names to "
-            "integer ids, pad rows of unequal length, and in `tf.data` use `tf.ensure_shape`. "
-            f"Received a {kind}: {error}.{or_relevant}"
+            f"`{name}` must be a rectangular array of numbers, of known rank.{or_relevant} Map "
+            "class names to integer ids, pad rows of unequal length, and in `tf.data` use "
+            f"`tf.ensure_shape`. Received a {kind}: {error}"
         ) from error
 
 

@@ -266,6 +266,9 @@ def test_a_nan_embedding_is_a_nan_score_and_a_bad_exclusion_is_invalid():
         (lambda: (kt.Relevant([[0], [1]]), [ROW]), "`Relevant` has lists"),
         (lambda: (kt.Relevant(sparse.eye(1, 4)), [ROW]), "4 columns"),
         (lambda: (kt.Relevant([[0, 1], [1]], [[1], [1, 1]]), [ROW] * 2), "one grade for each"),
+        (lambda: (kt.Relevant([{0: 0, 1: 2}]), [ROW]), "`ids` holds a dict"),
+        (lambda: (kt.Relevant([[0, 1]], [{0: 0, 1: 2}]), [ROW]), "`grades` holds a dict"),
+        (lambda: ([0], kt.DotProduct([[1, 2]], np.eye(2), exclude={0: [1]})), "`exclude` holds a"),
     ],
 )
 def test_a_mismatch_raises_and_leaves_the_counts(batch, message):
