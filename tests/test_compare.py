@@ -118,14 +118,19 @@ def test_the_default_metrics_follow_the_labels():
     votes, scores = tied_data()
     for labels, first, mean_votes in [
         (votes, kt.TopKLabelShare(), close(votes.sum(1).mean())),
-        (votes.argmax(1), TOP_1, None),
-        (np.eye(6)[votes.argmax(1)], TOP_1, None),
+        (votes.argmax(1), TOP_1, 1),  # a hard label is one vote
+        (np.eye(6)[votes.argmax(1)], TOP_1, 1),
     ]:
         result = kt.compare(labels, {"alone": scores}, from_logits=True).to_dict()
         metrics = [first, kt.BrierScore(from_logits=True), kt.CrossEntropy(from_logits=True)]
         expected = {metric.name: measure(metric, labels, scores) for metric in metrics}
         assert {x["metric"]: x["value"] for x in result["results"]} == close(expected)
         assert (list(result["metrics"]), result["votes"]) == (list(expected), mean_votes)
+
+
+def test_multi_hot_labels_get_no_brier_by_default():
+    result = kt.compare([[1, 1, 0], [0, 1, 1]], {"alone": [[0.6, 0.3, 0.1]] * 2}).to_dict()
+    assert list(result["metrics"]) == ["top_1_accuracy"]
 
 
 def test_cosines_sorted_ids_and_sigmoids(rng):

@@ -128,6 +128,9 @@ def test_default_names():
         "label_score",
         "brier_score_by_confidence",
         "perplexity_by_group",
+        "recall_at_2",
+        "precision_at_3",
+        "ndcg_at_3",
     ]
 
 
