@@ -30,7 +30,8 @@ def evaluation(queries, candidates, relevant, excluded):
 
 
 def whole_product(queries, candidates):
-    return ops.top_k(queries @ ops.transpose(candidates), K)
+    # A stable top-k would sort each whole row on torch.
+    return ops.top_k(queries @ ops.transpose(candidates), K, is_stable=False)
 
 
 def extra_megabytes(shape):
