@@ -13,6 +13,7 @@ import triton
 from kernel_cases import scores_from, using
 from triton.backends.compiler import GPUTarget
 
+from keras_topk import Relevant
 from keras_topk import functional as F
 from keras_topk._backend.kernels import cuda
 from keras_topk._backend.kernels import triton as programs
@@ -56,6 +57,10 @@ def new_builds(target, scores):
         F.jensen_shannon_distance(scores, scores)
         if target == H100:
             F.top_k_label_share(scores, scores, k=3)
+            for label in (scores, Relevant([[0, 1]] * len(scores))):
+                F.ndcg(label, scores, k=5)
+                F.recall_at_k(label, scores, k=5)
+                F.reciprocal_rank(label, scores, k=None)
     return [
         {"program": x.name, "stack_bytes": stack_bytes(x.asm["cubin"]) if target == H100 else None}
         for key, x in launched.items()
