@@ -93,7 +93,7 @@ def test_a_tpu_is_asked_for_no_64_bits(monkeypatch, labels):
 
     def jit_and_lower_for_a_tpu(function):
         def call(*args):
-            lowered.append(jit(function).trace(*args).lower(lowering_platforms=["tpu"]).as_text())
+            lowered.append(jit(function).trace(*args).lower(lowering_platforms=("tpu",)).as_text())
             return jit(function)(*args)
 
         return call

@@ -8,7 +8,7 @@ from answers import answer
 from helpers import BACKEND, CLASSES, METRICS, measure, near, tied_counts
 
 import keras_topk as kt
-from keras_topk import _labels
+from keras_topk import _scores
 
 if BACKEND != "tensorflow":
     pytest.skip("for tensorflow", allow_module_level=True)
@@ -98,7 +98,7 @@ def test_an_eager_loop_over_ever_new_widths_stops_making_programs():
     metric = kt.TopKCategoricalAccuracy(7, ties="optimistic")  # which no other test has traced
 
     def traces_for(widths):
-        with mock.patch.object(_labels, "kernel_for", wraps=_labels.kernel_for) as tracing:
+        with mock.patch.object(_scores, "kernel_for", wraps=_scores.kernel_for) as tracing:
             for width in widths:
                 metric.update_state(np.zeros(64, "int32"), np.zeros((64, width), "float32"))
         return tracing.call_count
