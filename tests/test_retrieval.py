@@ -122,6 +122,15 @@ def test_equals_trec_eval_on_scores_and_on_sorted_ids(rng):
         assert values_of(metrics, kt.Relevant(sparse.csr_array(grades)), y_pred) == close(expected)
 
 
+@pytest.mark.any_backend
+@pytest.mark.parametrize("lead", [0, 4], ids=["untrained", "trained"])
+def test_reciprocal_rank_without_a_cut_off_on_wide_rows(rng, lead):
+    scores, ids = rng.normal(size=(80, 8200)).astype("float32"), rng.integers(0, 8200, 80)
+    scores[np.arange(80), ids] += lead
+    places = stats.rankdata(-scores, axis=1)[np.arange(80), ids]
+    assert to_numpy(F.reciprocal_rank(ids, scores, None)) == pytest.approx(1 / places, rel=1e-5)
+
+
 @pytest.mark.parametrize("above", [0, 50])
 def test_reciprocal_rank_without_a_cut_off_is_exact_in_long_ties(above):
     cases = [(t, m) for t in (127, 129, 140, 1000, 20_000) for m in (1, 2, 9, 120)]

@@ -235,6 +235,9 @@ class WideCpu(Cpu):
     def _rank_by_blocks(self, scores: Tensor, score: Tensor, k: int) -> Rank:
         """Counts each block as its maximum. Where that leaves the row open, reads the block."""
         blocks, rest = _split(scores)
+        # So large a k closes no row, and one block shows whether most would have to be read.
+        if k > blocks.shape[1] and 4 * (blocks[:, -1].amax(1, True) >= score).sum() > len(scores):
+            return self._rank_of_score(scores, score, None)
         maxima = _block_maxima(scores)
         rough = self._rank_of_score(torch.cat([maxima, rest], 1), score, None)
         row, block = ((maxima >= score) & (rough.above < k)).nonzero(as_tuple=True)
