@@ -3,7 +3,6 @@
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 
-import keras
 import numpy as np
 import timing
 from keras import ops
@@ -18,9 +17,12 @@ FASTEST_MODE = "eager" if BACKEND == "torch" else MODES[-1]
 
 def make_problem(queries, candidates):
     rng = np.random.default_rng(0)
-    embeddings = [keras.random.normal((n, DIMENSIONS), seed=n) for n in (queries, candidates)]
+    # From NumPy, and finished: a backend's own generator would blur the peak memory.
+    embeddings = [rng.standard_normal((n, DIMENSIONS), "float32") for n in (queries, candidates)]
     ids = [rng.integers(0, candidates, (queries, n), "int32") for n in (RELEVANT, EXCLUDED)]
-    return *embeddings, *map(ops.convert_to_tensor, ids)
+    problem = [ops.convert_to_tensor(x) for x in embeddings + ids]
+    timing.wait(problem)
+    return problem
 
 
 def evaluation(queries, candidates, relevant, excluded):

@@ -1,5 +1,6 @@
 """Runs one `update_state` to its end in each mode of a backend, and measures it."""
 
+import gc
 import statistics
 import time
 
@@ -85,10 +86,13 @@ def figure(x):
 
 
 def once(run):
-    """Milliseconds, for what is too slow to repeat."""
+    """Milliseconds of one call."""
+    gc.disable()  # a full collection outlasts most calls, and can keep landing on one contender
     start = time.perf_counter()
     run()
-    return 1000 * (time.perf_counter() - start)
+    elapsed = time.perf_counter() - start
+    gc.enable()
+    return 1000 * elapsed
 
 
 def medians(calls, seconds, min_rounds=5):
@@ -102,10 +106,8 @@ def medians(calls, seconds, min_rounds=5):
         for name, run in calls.items():
             # The first call refills the caches that the previous contender took over.
             run()
-            start = time.perf_counter()
-            run()
-            times[name].append(time.perf_counter() - start)
-    return {name: 1000 * statistics.median(values) / CALLS for name, values in times.items()}
+            times[name].append(once(run))
+    return {name: statistics.median(values) / CALLS for name, values in times.items()}
 
 
 def extra_bytes(metric, labels, scores):
