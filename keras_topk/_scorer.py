@@ -129,7 +129,7 @@ class Scorer:
         if batch.scores.shape[1] is None and not self.layout.list_length:
             # A width that is unknown while tracing cannot be refused.
             rows, classes = ops.shape(batch.scores)
-            is_lone = (rows == 1) & (self.layout.ranks and batch.ids is not None)
+            is_lone = (rows == 1) & (self.layout.ranks and batch.votes is None)
             checks = (*checks, (classes > 1) | is_lone)
         if self.layout.sigmoid == "probability":
             checks = (*checks, ~((batch.scores[:, :1] < 0) | (batch.scores[:, 1:] < 0)))

@@ -24,5 +24,5 @@ def rng():
 @pytest.fixture(scope="session")
 def data_folder():
     if not (DATA / "expected.jsonl").exists():
-        pytest.skip("CIFAR-10H and CREMA-D are not part of the project; see docs/development.md")
+        pytest.skip("The public data sets are not part of the project; see docs/development.md")
     return DATA

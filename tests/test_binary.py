@@ -80,6 +80,13 @@ def test_each_entry_is_a_row(run, batch, labels, outputs):
     assert run(metric, y.reshape(labels), z.reshape(outputs)) == close(log_loss(y, expit(z)))
 
 
+@each_mode
+def test_recall_by_class_outside_fit(run, batch):
+    labels, p = batch[0], expit(batch[1])
+    metric = kt.Binary(kt.ByClass(top_1(), 2))
+    assert run(metric, labels, p) == close(balanced_accuracy_score(labels, p > 0.5))
+
+
 def test_padding_is_skipped_and_what_is_outside_0_to_1_is_invalid():
     metric = kt.Binary(top_1(ignore_class=-100))
     metric.update_state([1, -100, 1, 1, 2, -0.1], [0.9, 7, 1.5, -0.1, 0.9, 0.9])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference
-from helpers import close, measure, near, numbers, tied_counts
+from helpers import close, each_mode, measure, near, numbers, tied_counts
 
 import keras_topk as kt
 
@@ -107,6 +107,12 @@ def test_an_invalid_row_makes_every_value_nan_and_keeps_the_support(bad):
         assert np.isnan([float(value) for value in logs.values()]).all()
         assert np.isnan(metric.breakdown().values).all()
         assert metric.breakdown().support.sum() == 1
+
+
+@each_mode
+def test_a_reciprocal_rank_with_no_cut_off_by_the_class_that_leads(run):
+    metric, votes = kt.ByClass(kt.MeanReciprocalRank(None), 3), [[3, 1, 0], [0, 1, 3]]
+    assert run(metric, votes, [[0.6, 0.3, 0.1]] * 2) == close((1 + 1 / 3) / 2)
 
 
 @pytest.mark.any_backend

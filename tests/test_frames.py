@@ -178,10 +178,9 @@ def test_missing_values_make_one_group(values):
 
 
 def test_a_loader_that_shuffles_is_refused_beside_what_goes_by_position():
-    from torch.utils.data import DataLoader
-
+    data = pytest.importorskip("torch.utils.data")
     votes, scores = tied_data()
-    loader = DataLoader(list(zip(scores, votes, strict=True)), 50, shuffle=True)
+    loader = data.DataLoader(list(zip(scores, votes, strict=True)), 50, shuffle=True)
     for options in [{"reference": scores}, {"groups": {"site": [0] * 200}}, {"ids": range(200)}]:
         with pytest.raises(ValueError, match="shuffle=False"):
             kt.Report.from_model(identity_model(), loader, **options)
@@ -210,8 +209,7 @@ def test_too_many_groups_are_refused_before_any_work(rng):
 
 
 def test_examples_from_a_dataset_and_inputs_that_require_grad():
-    import torch
-
+    torch = pytest.importorskip("torch")
     votes, scores = tied_data()
     x = torch.tensor(scores, requires_grad=True)
     images = torch.utils.data.TensorDataset(torch.rand(200, 3, CLASSES, 5), torch.zeros(200))

@@ -120,6 +120,11 @@ def test_the_lone_candidate_of_a_last_batch_is_a_hit(run, cls):
     assert run(cls(1), [0], [[1.0]]) == 1
 
 
+@pytest.mark.parametrize("cls", [kt.TopKCategoricalAccuracy, kt.NDCG])
+def test_a_lone_candidate_may_be_given_as_relevant(cls):
+    assert measure(cls(1), kt.Relevant([[0]]), [[1.0]]) == 1
+
+
 @pytest.mark.parametrize("cls", [kt.MeanAgreement, kt.CrossEntropy, kt.CalibrationError])
 def test_a_lone_score_is_no_distribution(cls):
     with pytest.raises(ValueError, match=r"\[1 - p, p\]"):

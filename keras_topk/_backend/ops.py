@@ -204,9 +204,10 @@ def promotable(x: Tensor) -> Tensor:
 
 def side_by_side(columns: Sequence[Tensor]) -> Tensor:
     """A matrix in the type of the first column, which is the widest."""
-    return concat(
-        columns if BACKEND == "torch" else [cast(x, columns[0].dtype) for x in columns], 1
-    )
+    if BACKEND == "torch":
+        return concat(columns, 1)
+    # TensorFlow does not know the width of a column that was cut from a matrix of unknown width.
+    return concat([as_column(cast(x, columns[0].dtype)) for x in columns], 1)
 
 
 def as_integer(x: Tensor) -> Tensor:
