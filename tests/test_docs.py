@@ -10,7 +10,6 @@ from helpers import ROOT
 
 import keras_topk
 
-pytestmark = pytest.mark.any_backend
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
@@ -21,6 +20,7 @@ def check(example):
     assert not results.failed
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize(
     "name",
     [name for name in keras_topk.__all__ if name != "functional"] + keras_topk.functional.__all__,
@@ -64,6 +64,7 @@ def anchors(page):
     return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
     for path, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text()):
