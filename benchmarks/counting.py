@@ -1,13 +1,8 @@
 """Counts the operations that torch dispatches and the bytes that they move, with no GPU."""
 
-import contextlib
-from unittest import mock
-
 import keras
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-
-from keras_topk._backend.kernels import torch as kernels
 
 
 class Counter(TorchDispatchMode):
@@ -24,10 +19,9 @@ class Counter(TorchDispatchMode):
         return result
 
 
-def count(make_metric, is_dense, shape, with_triton):
+def count(make_metric, is_dense, shape):
     """Operations, and bytes in sizes of the input, for one update on bfloat16 `meta` tensors."""
-    as_cuda = mock.patch.object(kernels, "_pieces", kernels._cuda)
-    with keras.device("meta"), as_cuda if with_triton else contextlib.nullcontext():
+    with keras.device("meta"):
         metric, scores = make_metric(), torch.empty(shape, dtype=torch.bfloat16, device="meta")
         labels = torch.empty_like(scores) if is_dense else scores.new_empty(shape[:1], dtype=int)
         with Counter() as counter:

@@ -201,13 +201,12 @@ def torch_operations(seconds):
 
     for case, (labels, ours, theirs) in CASES.items():
         row = {"Case": case}
-        for title, make, shape, with_triton in [
-            ("With Triton", ours, HUGE, True),
-            (f"At {size(MEDIUM)}", ours, MEDIUM, True),
-            ("Without Triton", ours, HUGE, False),
-            ("Keras", theirs, HUGE, False),
+        for title, make, shape in [
+            (size(MEDIUM), ours, MEDIUM),
+            (size(HUGE), ours, HUGE),
+            (f"Keras, {size(HUGE)}", theirs, HUGE),
         ]:
-            operations, moved = count(make, labels != "ids", shape, with_triton)
+            operations, moved = count(make, labels != "ids", shape)
             row[title] = f"{operations:,} ({moved:.1f})"
         yield row
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
-from keras_topk._backend.kernels.protocol import Rank
+from keras_topk._backend.kernels.results import Rank
 from keras_topk._backend.ops import Size, Tensor
 from keras_topk._labels import Label, Votes
 from keras_topk._scores import Scores

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
-from keras_topk._backend.kernels.protocol import LAST_PLACE, Rank, Shares, Span, Term
+from keras_topk._backend.kernels.results import LAST_PLACE, Rank, Shares, Span, Term
 from keras_topk._backend.ops import Tensor
 from keras_topk._scores import Scores, SortedIds
 

@@ -1,6 +1,5 @@
 import gc
 import os
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +8,6 @@ import pytest
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # or a model that passes its input on rounds it
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
-if not shutil.which("nvidia-smi"):  # Triton reads this when torch first imports it
-    os.environ.setdefault("TRITON_INTERPRET", "1")
 gc.set_threshold(100_000)  # tracing makes many objects, and collecting them so often is slow
 
 DATA = Path(os.environ.get("KERAS_TOPK_DATA", Path(__file__).parents[2] / "shared" / "data"))

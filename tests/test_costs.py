@@ -48,19 +48,10 @@ def count(monkeypatch):
 
 
 @only_on("torch")
-@pytest.mark.parametrize("name", METRICS)
-@pytest.mark.parametrize("is_dense", [False, True])
-def test_with_triton_the_operations_are_the_same_at_any_size(count, name, is_dense):
-    shapes = (32, 10), (8192, 128_256), (2**22, 21)
-    (operations,) = {count(METRICS[name], is_dense, shape, True)[0] for shape in shapes}
-    assert operations <= (25 if name == "top_k" and not is_dense else 120)
-
-
-@only_on("torch")
 @pytest.mark.parametrize(
     ("make_metric", "most"),
     [(kt.TopKCategoricalAccuracy, 7), (partial(kt.MeanAgreement, from_logits=True), 16)],
 )
-def test_without_triton_the_input_is_moved_few_times(count, make_metric, most):
-    _, moved = count(make_metric, False, (1024, 128_256), False)
+def test_eager_torch_moves_the_input_few_times(count, make_metric, most):
+    _, moved = count(make_metric, False, (1024, 128_256))
     assert 1 <= round(moved, 1) <= most

@@ -13,6 +13,8 @@ if BACKEND != "torch":
     pytest.skip("for torch", allow_module_level=True)
 
 import torch
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.tensor import DTensor, Shard
 from torch.overrides import TorchFunctionMode
 
 IDS, ROWS = torch.tensor([0, 0, 1]), torch.tensor([[0.6, 0.4]] * 3)
@@ -103,3 +105,29 @@ def test_evaluate_beside_a_metric_that_needs_values():
     metrics = [kt.TopKCategoricalAccuracy(1), kt.RowMean(in_numpy)]
     model.compile("sgd", "sparse_categorical_crossentropy", metrics=metrics)
     assert model.evaluate(ROWS, IDS, verbose=0)[1:] == near([2 / 3, 0.6])
+
+
+@pytest.fixture
+def batch(rng):
+    return [torch.tensor(tied_counts(rng, 12, CLASSES)) for _ in range(2)]
+
+
+@pytest.mark.parametrize("name", ["soft_top_k_accuracy", "brier_score"])
+def test_a_row_function_under_vmap(batch, name):
+    function = getattr(kt.functional, name)
+    result = torch.vmap(function)(*[x.unflatten(0, (2, 6)) for x in batch])
+    torch.testing.assert_close(result.flatten(), function(*batch))
+
+
+@pytest.fixture
+def mesh():
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+    yield init_device_mesh("cpu", (1,))
+    torch.distributed.destroy_process_group()
+
+
+def test_a_row_function_on_dtensors(batch, mesh):
+    shards = [DTensor.from_local(x, mesh, [Shard(0)]) for x in batch]
+    result = kt.functional.soft_top_k_accuracy(*shards).full_tensor()
+    torch.testing.assert_close(result, kt.functional.soft_top_k_accuracy(*batch))

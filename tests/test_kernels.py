@@ -1,7 +1,5 @@
 """The tuned kernels against the portable one, at sizes that reach every path."""
 
-import importlib
-
 import numpy as np
 import pytest
 from answers import answer
@@ -48,12 +46,25 @@ def test_tuned_equals_portable(rng, name):
 @only_on("jax", "tensorflow")
 @pytest.mark.parametrize("name", ["top_5", "soft_top_2", "share_3", "brier_of_logits"])
 def test_xlas_kernel_for_a_gpu_equals_portable(rng, name):
-    kernels = importlib.import_module(f"keras_topk._backend.kernels.{BACKEND}")
-    kernel = kernels.JaxGpu() if BACKEND == "jax" else kernels.TensorFlowGpu()
+    from keras_topk._backend.kernels.xla import XlaGpu
+
     votes, scores = make_batch(rng, name, 16, 503)
     for labels in (votes, np.nan_to_num(votes).astype("int32")):
         batch = tensor(labels), tensor(scores)
-        assert_equals_portable(scores_from(kernel, name, *batch, xla=True), name, *batch)
+        assert_equals_portable(scores_from(XlaGpu(), name, *batch, xla=True), name, *batch)
+
+
+@only_on("torch")
+@pytest.mark.parametrize("name", SCORERS)
+def test_eager_torchs_kernel_for_a_gpu_equals_portable(rng, name):
+    from keras_topk._backend.kernels.torch import Pieces
+
+    kernel = Pieces()
+    kernel.piece_size = 5 * 1003  # several pieces, of which the last is short
+    votes, scores = make_batch(rng, name, 16, 1003)
+    for labels in label_forms(votes):
+        batch = tensor(labels), tensor(scores)
+        assert_equals_portable(scores_from(kernel, name, *batch), name, *batch)
 
 
 @only_on("torch")
@@ -113,11 +124,11 @@ def test_subnormal_scores_keep_their_order_in_wide_rows(k):
 @only_on("tensorflow")
 @pytest.mark.parametrize("name", ["by_class", "by_agreement", "calibration"])
 def test_tensorflow_needs_no_private_api(monkeypatch, rng, name):
-    from keras_topk._backend.kernels import tensorflow as kernels
+    from keras_topk._backend.kernels import tensorflow as hooks
 
-    monkeypatch.setattr(kernels, "_xla_context", None)
-    monkeypatch.delattr(kernels, "variadic_reduce")
-    monkeypatch.delattr(kernels, "optimization_barrier")
+    monkeypatch.setattr(hooks, "_xla_context", None)
+    monkeypatch.delattr(hooks, "_variadic_reduce")
+    monkeypatch.delattr(hooks, "optimization_barrier")
     votes, scores = tied_counts(rng, 2, 24, CLASSES)
     assert measure_compiled(METRICS[name](), votes, scores) == near(answer(name, votes, scores))
 
@@ -125,10 +136,10 @@ def test_tensorflow_needs_no_private_api(monkeypatch, rng, name):
 @pytest.mark.floor
 @only_on("tensorflow")
 def test_tensorflow_finds_the_private_apis():
-    from keras_topk._backend.kernels import tensorflow as kernels
+    from keras_topk._backend.kernels import xla
 
     def is_tuned(x):
-        return isinstance(kernels.kernel_for(x), kernels.TensorFlowXla | kernels.TensorFlowGpu)
+        return isinstance(xla.kernel_for(x), xla.Xla)
 
     assert compiled(is_tuned)(tensor([[1.0]]))
     assert not compiled(is_tuned, xla=False)(tensor([[1.0]]))

@@ -5,7 +5,10 @@
 given a state returns the next one, and may be run on a part of the rows at a time.
 """
 
+import functools
 import warnings
+from collections.abc import Callable
+from typing import Any
 
 from keras_topk._backend.ops import BACKEND
 
@@ -14,6 +17,19 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=2)
 
 
+def step_cache(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`lru_cache`, but a method of equal objects is the same step, so equal metrics share code."""
+
+    @functools.lru_cache(maxsize=256)
+    def cached(*steps: tuple[Any, Any]) -> Any:
+        return function(*[x if owner is None else x.__get__(owner) for x, owner in steps])
+
+    return lambda *steps: cached(
+        *[(getattr(step, "__func__", step), getattr(step, "__self__", None)) for step in steps]
+    )
+
+
+# These modules import `step_cache`, so they come last.
 if BACKEND == "tensorflow":
     from keras_topk._backend.run.tensorflow import allow_as_argument, may_have_mask, run_step
 elif BACKEND == "jax":

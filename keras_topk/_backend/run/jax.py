@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
-from keras_topk._backend.run.cache import step_cache
+from keras_topk._backend.run import step_cache
 from keras_topk._backend.run.product import piece_rows, scored_piece
 
 _enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # moved in 0.8

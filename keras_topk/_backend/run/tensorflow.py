@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow import Tensor
 
 from keras_topk._backend.kernels.tensorflow import in_xla
-from keras_topk._backend.run.cache import step_cache
+from keras_topk._backend.run import step_cache
 from keras_topk._backend.run.product import piece_rows, scored_piece
 
 # Below this many scores, compiling for a new shape would never pay for itself.

@@ -1,11 +1,11 @@
-"""What a kernel offers: a few primitives that read matrices and return a few values a row.
+"""What a kernel's primitives return: a few values for each row of the matrices that they read.
 
 Counts are float32. Values taken from a matrix have the type that `ops.comparable` gives it.
 Finite input yields no NaN or infinity on the way, so that a user's checks of numerics stay quiet.
 """
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from keras_topk._backend import ops
 from keras_topk._backend.ops import Tensor
@@ -87,40 +87,3 @@ class Shares(NamedTuple):
     def log_of(self, logits: Tensor) -> Tensor:
         """The logarithm of `of(logits)`, even where that would round to 0."""
         return ops.cast(ops.promotable(logits) - self.unit, ops.float32) - ops.log(self.total)
-
-
-class Kernel(Protocol):
-    def extremes(self, x: Tensor) -> Span: ...
-
-    def first_highest(self, x: Tensor) -> Tensor:
-        """The lowest index that has the row's highest value."""
-
-    def rank(self, scores: Tensor, label: Tensor | Span, k: int, by_index: bool = False) -> Rank:
-        """For class ids or votes. With `by_index`, earlier ties are above, and `tied` is 1."""
-
-    def cut(self, x: Span, k: int, shares: Shares | None = None) -> Cut: ...
-
-    def top(self, x: Tensor, k: int, count_ties: bool = True) -> Top: ...
-
-    def places(self, top: Top, values: Tensor) -> Rank:
-        """A column for each of `values`, which come from the same rows. Those below are past k."""
-
-    def votes_on(self, scores: Tensor, value: Tensor, votes: Shares) -> tuple[Tensor, Tensor]:
-        """Of the classes with this score: how many have votes, and their share of the votes."""
-
-    def guesses(self, scores: Tensor, votes: Tensor, value: Tensor) -> Guesses: ...
-
-    def softmax_sums(self, x: Tensor, from_logits: bool, *measures: Measure) -> Shares:
-        """For logits, or for probabilities of any scale."""
-
-    def vote_sums(self, votes: Span, *measures: Measure) -> Shares:
-        """The same for a label, which may have any scale and is checked elsewhere."""
-
-    def class_sum(self, term: Term, p: Tensor | Shares, q: Shares, log_q: bool = False) -> Tensor:
-        """The sum over the classes of `term(p, q)`, or of `term(p, log q)`. `p` may be class ids.
-
-        `term` uses only arithmetic, literals and `ops`, so that a kernel can compile it.
-        """
-
-    def leader_sums(self, votes: Span, terms: Tensor) -> Tensor:
-        """For each class, the sum of `terms` over the rows that it leads: (classes, terms)."""
