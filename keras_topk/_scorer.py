@@ -133,7 +133,7 @@ class Scorer:
             checks = (*checks, (classes > 1) | is_lone)
         if self.layout.sigmoid == "probability":
             checks = (*checks, ~((batch.scores[:, :1] < 0) | (batch.scores[:, 1:] < 0)))
-        return _rows.judge(label, batch.weights, *checks)
+        return _rows.judge(label, batch.weights, batch.has_valid_exclusions, *checks)
 
     def score_or_nan(self, batch: Batch, _: None = None) -> Tensor:
         score = self.score(batch, label := self.read_label(batch), read_scores(batch, self.layout))

@@ -30,15 +30,13 @@ def scored_piece(
     rows = batch._replace(candidates=None, bias=None)
     piece = rows._make([None if x is None else take(x) for x in rows])
     scores = _product(ops.cast(piece.scores, ops.float32), batch.candidates, batch.bias, out)
-    weights = piece.weights
-    if is_real is not None or piece.exclude is not None:
-        weights = ops.as_float(ops.ones_like(scores[:, :1]) if weights is None else weights)
     if piece.exclude is not None:
         scores, is_valid = _without(scores, piece.exclude)
-        weights = ops.where(is_valid | (weights == 0), weights, -1.0)  # which makes it invalid
+        piece = piece._replace(exclude=None, has_valid_exclusions=is_valid)
     if is_real is not None:
-        weights = ops.where(is_real, weights, 0.0)
-    return piece._replace(scores=scores, weights=weights, exclude=None)
+        weights = ops.ones_like(scores[:, :1]) if piece.weights is None else piece.weights
+        piece = piece._replace(weights=ops.where(is_real, ops.as_float(weights), 0.0))
+    return piece._replace(scores=scores)
 
 
 def _product(queries: Tensor, candidates: Tensor, bias: Tensor, out: Tensor) -> Tensor:
