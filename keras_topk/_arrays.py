@@ -30,14 +30,21 @@ def mask_of(x: Any) -> Tensor | None:
     return _read_mask(x) if ops.is_tensor(x) and run.may_have_mask(x) else None
 
 
+def to_host(x: Any) -> np.ndarray:
+    """Any framework's tensor, or anything else, as a NumPy array."""
+    if ops.is_tensor(x):
+        return keras.ops.convert_to_numpy(x)
+    if hasattr(x, "detach"):  # a torch tensor on another backend
+        x = x.detach().cpu().float() if "bfloat" in str(x.dtype) else x.detach().cpu()
+    return np.asarray(x)
+
+
 def as_array(x: Any, name: str) -> Tensor:
     """A dense backend tensor as it is, and anything else as a NumPy array of numbers."""
     if isinstance(x, keras.Variable):
         x = x.value
     if ops.is_tensor(x):
         return x
-    if hasattr(x, "detach"):  # a torch tensor on another backend
-        x = x.detach().cpu().float() if "bfloat" in str(x.dtype) else x.detach().cpu()
     kind, or_relevant = type(x).__name__, OR_RELEVANT * (name == "y_true")
     if "Ragged" in kind or getattr(x, "is_nested", False) or np.ma.is_masked(x):
         raise ValueError(
@@ -51,7 +58,7 @@ def as_array(x: Any, name: str) -> Tensor:
             f"`x.to_dense()` in torch, `x.todense()` in JAX or `x.toarray()` in SciPy.{or_relevant}"
         )
     try:
-        array = np.asarray(x)
+        array = to_host(x)
         if x is None or array.dtype.kind not in "biufOV":
             raise TypeError(f"its type is {array.dtype}")
         if array.dtype.name == "bfloat16":
@@ -65,6 +72,14 @@ def as_array(x: Any, name: str) -> Tensor:
             "class names to integer ids, pad rows of unequal length, and in `tf.data` use "
             f"`tf.ensure_shape`. Received a {kind}: {error}"
         ) from error
+
+
+def take_samples(x: Any, samples: Any) -> Any:
+    """`x[samples]`, which a TensorFlow tensor takes only for a slice."""
+    if isinstance(x, list | tuple):
+        x = np.asarray(x)
+    is_gathered = ops.is_tensor(x) and not isinstance(samples, slice)
+    return keras.ops.take(x, samples, 0) if is_gathered else x[samples]
 
 
 def without(shape: Sequence[Any], axis: int) -> tuple[Any, ...]:

@@ -111,7 +111,7 @@ def soft_top_k(label: Label, scores: Scores, k: int, ties: str) -> Score:
         return top_k(label, scores, 1, ties)
     if ties == "first":
         return _soft_top_k_by_index(label.votes.matrix, scores.matrix, k)
-    cut, credit = soft_cut(label, k)
+    cut, credit = _cut_and_credit(label, k)
     guesses, above, on, has_nan = label.kernel.guesses(scores.matrix, label.votes.matrix, cut)
     if ties == "optimistic":
         hit = ops.where(above > 0, 1.0, ops.where(on > 0, credit, 0.0))
@@ -122,12 +122,20 @@ def soft_top_k(label: Label, scores: Scores, k: int, ties: str) -> Score:
     return _miss_on_nan(has_nan, hit)
 
 
-def soft_cut(label: Votes, k: int) -> tuple[Tensor, Tensor]:
+def _cut_and_credit(label: Votes, k: int) -> tuple[Tensor, Tensor]:
     """The votes in k-th place, and what a guess with that many earns. One with more earns 1."""
-    cut = label.kernel.cut(label.votes, k)
+    cut = label.cut(k)
     # Leaders are all right, however many they are. A class with no votes never is.
     credit = ops.where(cut.above == 0, 1.0, _share_of_places(k - cut.above, cut.on))
     return cut.value, ops.where(cut.value > 0, credit, 0.0)
+
+
+def soft_cut(label: Votes, scores: Scores, k: int) -> Score:
+    return Score(_cut_and_credit(label, k)[0])
+
+
+def soft_credit(label: Votes, scores: Scores, k: int) -> Score:
+    return Score(_cut_and_credit(label, k)[1])
 
 
 def _soft_top_k_by_index(votes: Tensor, scores: Tensor, k: int) -> Score:
@@ -253,9 +261,17 @@ def overconfidence(label: Label, scores: Scores, from_logits: bool) -> Score:
 
 def yes_overestimate(label: Votes, scores: Scores, from_logits: bool) -> Score:
     """For a sigmoid model: its probability of "yes" minus the label's share of it."""
-    q, p = scores.shares(from_logits), label.shares()
-    predicted = q.of(q.matrix[:, 1:])
-    return Score(predicted - p.of(p.matrix[:, 1:]), q.valid, predicted)
+    yes = yes_probability(label, scores, from_logits)
+    return Score(yes.value - yes_share(label, scores).value, yes.is_defined, yes.value)
+
+
+def yes_probability(label: Label, scores: Scores, from_logits: bool) -> Score:
+    q = scores.shares(from_logits)
+    return Score(q.of(q.matrix[:, 1:]), q.valid)
+
+
+def yes_share(label: Votes, scores: Scores) -> Score:
+    return Score(label.shares().of(label.votes.matrix[:, 1:]))
 
 
 def overlap(label: Label, scores: Scores, from_logits: bool) -> Score:

@@ -73,7 +73,7 @@ class LeadingClass(Grouping):
     def assign(self, rows: Scored) -> Membership:
         if not isinstance(label := rows.label, Votes):
             return super().assign(rows)
-        leaders = ops.maximum(label.kernel.cut(label.votes, 1).on, 1.0)
+        leaders = ops.maximum(label.cut(1).on, 1.0)
         return Membership(lambda terms: label.kernel.leader_sums(label.votes, terms), among=leaders)
 
 

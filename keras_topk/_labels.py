@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
-from keras_topk._backend.kernels.results import LAST_PLACE, Rank, Shares, Span, Term
+from keras_topk._backend.kernels.results import LAST_PLACE, Cut, Rank, Shares, Span, Term
 from keras_topk._backend.ops import Tensor
 from keras_topk._scores import Scores, SortedIds
 
@@ -121,6 +121,13 @@ class Votes(Label):
         super().__init__(is_valid, is_skipped)
         self.votes, self.kernel = votes, kernel_for(votes.matrix)
         self._shares: Shares | None = None
+        self._cuts: dict[int, Cut] = {}
+
+    def cut(self, k: int) -> Cut:
+        """The votes in k-th place, which several formulas may ask for."""
+        if k not in self._cuts:
+            self._cuts[k] = self.kernel.cut(self.votes, k)
+        return self._cuts[k]
 
     def shares(self) -> Shares:
         if self._shares is None:
@@ -159,10 +166,10 @@ class Votes(Label):
 
     def margin(self) -> Tensor:
         p = self.shares()
-        return p.of(self.votes.high) - p.of(self.kernel.cut(self.votes, 2).value)
+        return p.of(self.votes.high) - p.of(self.cut(2).value)
 
     def class_count(self) -> Tensor:
-        fewest = self.kernel.cut(self.votes, LAST_PLACE)
+        fewest = self.cut(LAST_PLACE)
         return fewest.above + ops.where(fewest.value > 0, fewest.on, 0.0)
 
     def as_argument(self) -> Tensor:

@@ -1,6 +1,7 @@
 """A formula with its options: everything that decides the score of a row."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,22 +10,48 @@ import keras
 from keras_topk import _formulas, _options, _rows
 from keras_topk._arrays import as_array, fits, without
 from keras_topk._backend import ops, run
+from keras_topk._backend.kernels.results import Measure
 from keras_topk._backend.ops import Tensor
 from keras_topk._formulas import NO_CUT_OFF, Score
 from keras_topk._inputs import WHOLE_LIST, Batch, Inputs, Layout
 from keras_topk._labels import Label
-from keras_topk._products import with_scores
 from keras_topk._rows import Status
 from keras_topk._scores import Scores, SortedIds
+from keras_topk.retrieval import padded
 
 _FIND_ALL_RELEVANT = _formulas.recall, _formulas.precision, _formulas.ndcg
 _TAKE_RELEVANT = *_FIND_ALL_RELEVANT, _formulas.top_k, _formulas.reciprocal_rank
+# These still reward a better order where the top k holds every class.
+_TELL_PLACES_APART = _formulas.reciprocal_rank, _formulas.ndcg
 
 
-def read_scores(batch: Batch, layout: Layout | None = None) -> Scores:
-    if layout and layout.list_length:
+def read_scores(batch: Batch, layout: Layout, measures: tuple[Measure, ...] = ()) -> Scores:
+    if layout.list_length:
         return SortedIds(batch.scores)
-    return Scores(batch.scores, batch.class_mask)
+    return Scores(batch.scores, batch.class_mask, measures)
+
+
+def _only_scores(batch: Batch, _: None) -> Tensor:
+    return 1 * batch.scores  # a copy, as the next piece may be written over this one
+
+
+def scores_of_product(inputs: Inputs) -> Tensor:
+    """A `DotProduct`'s whole matrix, for a few rows."""
+    only = inputs._replace(y_true=None, weights=None, mask=None, relevant=None, grades=None)
+    scores = Layout(needs_label=False, ranks=True).run(_only_scores, only)
+    return ops.reshape(scores, (*ops.shape(inputs.y_pred)[:-1], scores.shape[1]))
+
+
+def with_stored_scores(inputs: Inputs) -> Iterator[Inputs]:
+    """For a user's function: the labels and a product's scores, a few samples at a time."""
+    Layout(needs_label=False, ranks=True, takes_relevant=True).check(inputs)
+    samples, *others = inputs.shape_of_scores()
+    pieces = [inputs]
+    if others and samples and all(others):
+        size = max(2**24 // math.prod(others), 1)
+        pieces = [inputs.select(slice(start, start + size)) for start in range(0, samples, size)]
+    for piece in pieces:
+        yield Inputs(piece.y_true, scores_of_product(piece), relevant=padded(piece.relevant))
 
 
 @dataclass(frozen=True)
@@ -40,24 +67,21 @@ class Scorer:
 
     @classmethod
     def of(
-        cls,
-        formula: Callable[..., Score],
-        ignore_class: Any = None,
-        axis: int = -1,
-        *,
-        needs_label: bool = True,
-        ids_only: bool = False,
-        from_sorted_ids: bool = False,
-        **options: Any,
+        cls, formula: Callable[..., Score], ignore_class: Any = None, axis: int = -1, **options: Any
     ) -> "Scorer":
+        """`options` are the formula's own, and `from_sorted_ids`."""
         options = _options.all_checked(may_lack_k=formula is _formulas.reciprocal_rank, **options)
-        layout = Layout(_options.checked("axis", axis), needs_label, ids_only, "k" in options)
-        layout = replace(layout, takes_relevant=formula in _TAKE_RELEVANT)
-        if _options.checked("from_sorted_ids", from_sorted_ids):
+        layout = Layout(
+            _options.checked("axis", axis),
+            needs_label=formula not in (_formulas.agreement, _formulas.margin),
+            ranks="k" in options,
+            takes_relevant=formula in _TAKE_RELEVANT,
+        )
+        if options.pop("from_sorted_ids", False):
             layout = replace(layout, ids_only=True, list_length=options["k"] or WHOLE_LIST)
             options |= {"ties": "optimistic"} if "ties" in options else {}  # a list has none
         ignored = _options.checked("ignore_class", ignore_class)
-        return cls(formula, tuple(options.items()), ignored, layout)
+        return cls(formula, tuple(sorted(options.items())), ignored, layout)
 
     @property
     def k(self) -> int | None:
@@ -83,14 +107,11 @@ class Scorer:
         return replace(self, formula=formula, options=options, layout=layout)
 
     def k_warning(self, inputs: Inputs) -> str | None:
-        k, classes = (
-            self.k,
-            2 if self.layout.sigmoid else inputs.shape_of_scores()[self.layout.axis],
-        )
-        if k is None or not isinstance(classes, int) or self.layout.list_length:
+        k, shape = self.k, inputs.shape_of_scores()
+        if k is None or self.layout.list_length or self.formula in _TELL_PLACES_APART:
             return None
-        # Those two go by the places, and need no cut-off.
-        if not 1 < classes <= k or self.formula in (_formulas.reciprocal_rank, _formulas.ndcg):
+        classes = 2 if self.layout.sigmoid else shape[self.layout.axis]
+        if not (isinstance(classes, int) and 1 < classes <= k):
             return None
         return (
             f"k={k} is at or above the number of classes, so this metric says little. "
@@ -102,9 +123,9 @@ class Scorer:
         if self.function is None:
             return inputs
         if inputs.candidates is not None:
-            parts = [self.with_own_scores(part).own_scores for part in with_scores(inputs)]
+            parts = [self.with_own_scores(part).own_scores for part in with_stored_scores(inputs)]
             return inputs._replace(own_scores=keras.ops.concatenate(parts))
-        y_true, y_pred = run.run_step(self.layout.flatten, self._function_arguments, inputs, None)
+        y_true, y_pred = self.layout.run(self._function_arguments, inputs)
         scores = as_array(self.function(y_true, y_pred), "The result of `fn`")
         if not fits(tuple(scores.shape), tuple(y_pred.shape)[:1]):
             raise ValueError(
@@ -141,8 +162,8 @@ class Scorer:
 
     def each_row(self, y_true: Any, y_pred: Any) -> Tensor:
         """The scores in the shape of the rows, with NaN for those that do not count."""
-        inputs = self.layout.gather(y_true, y_pred)
-        column = run.run_step(self.layout.flatten, self.score_or_nan, inputs, None)
+        inputs = self.layout.gather(y_true, y_pred, ignore=self.ignore_class)
+        column = self.layout.run(self.score_or_nan, inputs)
         if warning := self.k_warning(inputs):
             run.warn(warning)
         return ops.reshape(column, without(ops.shape(inputs.y_pred), self.layout.axis))
@@ -151,8 +172,8 @@ class Scorer:
 class SharedWork:
     """One batch's scores and labels, which keep what any scorer has found out about them."""
 
-    def __init__(self, batch: Batch) -> None:
-        self._batch = batch
+    def __init__(self, batch: Batch, measures: tuple[Measure, ...] = ()) -> None:
+        self._batch, self._measures = batch, measures
         self._scores: Scores | None = None
         self._labels: dict[tuple[int, ...], Label] = {}
 
@@ -160,7 +181,7 @@ class SharedWork:
         if scorer.ignore_class not in self._labels:
             self._labels[scorer.ignore_class] = scorer.read_label(self._batch)
         if self._scores is None:
-            self._scores = read_scores(self._batch, scorer.layout)
+            self._scores = read_scores(self._batch, scorer.layout, self._measures)
         return self._labels[scorer.ignore_class], self._scores
 
 
@@ -175,13 +196,12 @@ class ScoreRows:
     """A step that gives each scorer's row scores and their status, from shared work."""
 
     scorers: tuple[Scorer, ...]
+    measures: tuple[Measure, ...] = ()  # of the predictions, to be taken in one pass
 
     def __call__(self, batch: Batch, _: None = None) -> list[tuple[Tensor, Status]]:
-        work, results = SharedWork(batch), {}
+        work, results = SharedWork(batch, self.measures), {}
         for scorer in sorted(self.scorers, key=in_sharing_order):
-            score = scorer.score(batch, *work.read(scorer))
-            results[scorer] = (
-                score.value,
-                scorer.status(batch, work.read(scorer)[0], score.is_defined),
-            )
+            label, scores = work.read(scorer)
+            score = scorer.score(batch, label, scores)
+            results[scorer] = score.value, scorer.status(batch, label, score.is_defined)
         return [results[scorer] for scorer in self.scorers]

@@ -17,8 +17,11 @@ class Scores:
 
     is_valid: Tensor | None = None
 
-    def __init__(self, matrix: Tensor, class_mask: Tensor | None = None) -> None:
+    def __init__(
+        self, matrix: Tensor, class_mask: Tensor | None = None, measures: tuple[Measure, ...] = ()
+    ) -> None:
         self._given, self._class_mask = matrix, class_mask
+        self._measures = measures  # which some formula will ask for
         self._shares: dict[bool, tuple[tuple[Measure, ...], Shares]] = {}
         self.matrix = matrix  # to rank by
         if class_mask is not None:
@@ -48,6 +51,7 @@ class Scores:
             x = self._given
             if self._class_mask is not None:
                 x = ops.where(self._class_mask, x, -math.inf if from_logits else 0.0)
+            measures = tuple(dict.fromkeys([*self._measures, *measures]))
             known = measures, kernel_for(x).softmax_sums(x, from_logits, *measures)
             self._shares[from_logits] = known
         return known[1]

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from keras_topk.report.compute.frames import TEXT_COLUMNS
+from keras_topk.report.compute.entries import TEXT_COLUMNS
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -36,19 +36,18 @@ def checked_title(title: Any) -> str | None:
     return title
 
 
-class Result:
-    """A subclass gives its data, its lines, its page and its picture."""
+class Output:
+    """A subclass gives its data, its lines for pandas, and its content for a page or a figure."""
+
+    _data: dict[str, Any]
 
     def _public_data(self) -> dict[str, Any]:
-        raise NotImplementedError
+        return self._data
 
     def _lines(self) -> Sequence[dict[str, Any]]:
         raise NotImplementedError
 
-    def _page(self, standalone: bool) -> str:
-        raise NotImplementedError
-
-    def _picture(self, file_format: str) -> bytes:
+    def _content(self) -> Any:
         raise NotImplementedError
 
     def to_dict(self) -> dict[str, Any]:
@@ -68,9 +67,9 @@ class Result:
         if suffix == ".json":
             content = json.dumps(self._public_data(), indent=1, allow_nan=False).encode()
         elif suffix == ".html":
-            content = self._page(standalone=True).encode()
+            content = from_extra(".draw.page").html(self._content(), standalone=True).encode()
         else:
-            content = self._picture(suffix[1:])
+            content = from_extra(".draw.layout").as_bytes(self._content(), suffix[1:])
         target = Path(path).resolve()
         if not target.parent.is_dir():
             raise FileNotFoundError(f"There is no folder {target.parent} to save the report in.")
@@ -85,6 +84,6 @@ class Result:
 
     def _repr_html_(self) -> str | None:
         try:
-            return self._page(standalone=False)
+            return from_extra(".draw.page").html(self._content(), standalone=False)
         except ModuleNotFoundError:
             return None  # the notebook then shows the text

@@ -22,6 +22,10 @@ def _has_64_bits() -> bool:
     return jax.default_backend() in ("cpu", "gpu")
 
 
+def has_value(x: Array) -> bool:
+    return not isinstance(x, jax.core.Tracer)
+
+
 def may_have_mask(x: Array) -> bool:
     return True
 

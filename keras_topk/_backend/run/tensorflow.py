@@ -20,6 +20,10 @@ _COLUMNS = "ids", "weights", "groups", "own_scores"
 Step = Callable[..., Any]
 
 
+def has_value(x: Tensor) -> bool:
+    return tf.executing_eagerly()
+
+
 def may_have_mask(x: Tensor) -> bool:
     return any("mask" in attribute for attribute in vars(x))
 

@@ -21,6 +21,10 @@ _USABLE = {
 }
 
 
+def has_value(x: Tensor) -> bool:
+    return not (torch.compiler.is_compiling() or x.is_meta)
+
+
 def may_have_mask(x: Tensor) -> bool:
     return torch.compiler.is_compiling() or any("mask" in attribute for attribute in vars(x))
 

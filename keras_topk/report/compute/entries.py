@@ -1,15 +1,15 @@
-"""Estimates as the entries of `to_dict()`: figures and breakdowns, with None for a gap."""
+"""Estimates as the entries of `to_dict()` and the lines of `to_frame()`, with None for a gap."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from keras_topk.report.compute import estimates
-from keras_topk.report.compute.sampling import Sampling
-from keras_topk.report.compute.sums import Sums
+from keras_topk.report.compute.sums import Models, Sampling, Sums
 
 Entry: TypeAlias = dict[str, Any]
+TEXT_COLUMNS = "model", "metric", "grouping", "group"
 
 
 def numbers(x: np.ndarray) -> list[Any]:
@@ -30,19 +30,26 @@ def of_model(sums: Sums, column: int, model: int, sampling: Sampling) -> list[En
     return listed(mean, rows=sums.rows, support=sums.w * sampling.weight_scale)
 
 
-def figures(sums: Sums, sampling: Sampling) -> dict[str, list[Entry]]:
-    """By key, the first model's figure for each group, with any reference's and the difference."""
-    result = {}
-    for column, figure in enumerate(sums.figures):
-        result[figure.key] = ours = of_model(sums, column, 0, sampling)
-        if sums.models.compared():
-            theirs = of_model(sums, column, sums.models.reference, sampling)
-            difference, p_value = estimates.difference(sums, column, 0)
-            for entry, *added in zip(
-                ours, theirs, listed(difference, p_value=p_value), strict=True
-            ):
-                entry["reference"], entry["difference"] = added
-    return result
+def paired(
+    by_model: list[list[Entry]], models: Models, tests: Sequence[tuple[estimates.Estimate, Any]]
+) -> list[list[Entry]]:
+    """Adds the reference's figure and the difference to those of each model that is compared."""
+    adjusted = estimates.holm(np.array([p_value for _, p_value in tests])) if tests else []
+    for model, (change, p_value), holm in zip(models.compared(), tests, adjusted, strict=True):
+        more = {"adjusted_p_value": holm} if len(tests) > 1 else {}
+        differences = listed(change, p_value=p_value, **more)
+        for entry, *added in zip(
+            by_model[model], by_model[models.reference], differences, strict=True
+        ):
+            entry["reference"], entry["difference"] = added
+    return by_model
+
+
+def of_all_models(sums: Sums, column: int, sampling: Sampling) -> list[list[Entry]]:
+    """For each model, a figure for each group."""
+    by_model = [of_model(sums, column, i, sampling) for i in range(len(sums.models.runs))]
+    tests = [estimates.difference(sums, column, model) for model in sums.models.compared()]
+    return paired(by_model, sums.models, tests)
 
 
 def unpaired(figure: Entry, reference: Entry | None = None) -> Entry:
@@ -73,11 +80,40 @@ def key_of(figure: str, grouping: str | None) -> str:
 
 
 def by_key(
-    sums: Mapping[str | None, Sums], labels: Mapping[str, Sequence[str]], sampling: Sampling
-) -> dict[str, Entry]:
-    """The figures of the whole set, whose grouping is None, and a breakdown for each other."""
+    sums: Iterable[tuple[str | None, Sums]], labels: Mapping[str, Sequence[str]], sampling: Sampling
+) -> dict[str, list[Entry]]:
+    """For each model: a figure where the grouping is None, and otherwise a breakdown."""
     return {
-        key_of(key, by): groups[0] if by is None else breakdown(labels[by], groups)
-        for by in sums
-        for key, groups in figures(sums[by], sampling).items()
+        key_of(figure.key, by): [
+            groups[0] if by is None else breakdown(labels[by], groups)
+            for groups in of_all_models(x, column, sampling)
+        ]
+        for by, x in sums
+        for column, figure in enumerate(x.figures)
     }
+
+
+def line(names: Sequence[str | None], figure: Entry, runs: int) -> Entry:
+    """`names` has a value for each of `TEXT_COLUMNS`."""
+    difference = figure.get("difference") or dict.fromkeys(["value", "interval", "p_value"])
+    low, high = figure["interval"] or (None, None)
+    difference_low, difference_high = difference["interval"] or (None, None)
+    return dict(
+        zip(TEXT_COLUMNS, names, strict=True),
+        value=figure["value"], low=low, high=high, rows=figure["rows"], runs=runs,
+        difference=difference["value"], difference_low=difference_low,
+        difference_high=difference_high, p_value=difference["p_value"],
+        adjusted_p_value=difference.get("adjusted_p_value", difference["p_value"]),
+    )  # fmt: skip
+
+
+def figures_in(
+    data: Entry, metrics: Iterable[str], groupings: Iterable[str | None]
+) -> Iterator[tuple[tuple[str, str | None, str | None], Entry]]:
+    """Each figure among one model's entries, with its metric, grouping and group."""
+    for metric in dict.fromkeys(metrics):
+        for by in dict.fromkeys(groupings):
+            entry = data.get(key_of(metric, by))
+            if entry and (by is None) != ("groups" in entry):
+                for figure in entry.get("groups", [entry]):
+                    yield (metric, by, figure.get("label")), figure

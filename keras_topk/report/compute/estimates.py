@@ -4,7 +4,7 @@ Every array has a value for each group, and NaN for a gap.
 """
 
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -137,3 +137,22 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     tests_left = np.isfinite(ascending)[::-1].cumsum(0)[::-1]
     adjusted = np.minimum(np.maximum.accumulate(ascending * tests_left), 1)
     return np.take_along_axis(adjusted, np.argsort(order, 0), 0)
+
+
+def standouts(sums: Sums, overall: float, is_plain: bool) -> dict[str, Any]:
+    """Indices of groups, by top-1 accuracy. `overall` is the whole set's."""
+    from scipy.special import betainc
+
+    column = [figure.key for figure in sums.figures].index("top_1_accuracy")
+    accuracy = mean(sums, column, 0, is_plain).value
+    rows = effective_rows(sums, column, 0, is_plain)
+    # The binomial chance of so few hits or fewer, in a form that takes fractions of a row.
+    tail = betainc(rows * (1 - accuracy), rows * accuracy + 1, 1 - overall)
+    low = np.flatnonzero((accuracy < overall) & (tail < LEVEL / np.count_nonzero(sums.rows)))
+    lowest = min(low.tolist(), key=lambda group: (accuracy[group], tail[group]), default=None)
+    worsened = []
+    if sums.models.compared():
+        change, p_values = difference(sums, column, 0)
+        fell = np.flatnonzero((change.value < 0) & (holm(p_values) < LEVEL))
+        worsened = sorted(fell.tolist(), key=change.value.__getitem__)
+    return {"lowest": lowest, "worsened": worsened}

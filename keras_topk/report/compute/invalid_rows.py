@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from keras_topk.report.read.chunks import Chunk
-from keras_topk.retrieval import Relevant
+from keras_topk._inputs import Inputs
+from keras_topk._scorer import Scorer
+from keras_topk.report.read.flat import with_stored_scores
 
 # What to do about negative scores.
 FOR_REPORT = (
@@ -22,14 +23,23 @@ def _is_no_and_yes(row: np.ndarray) -> bool:
     return len(row) == 2 and row.min() < 0 and abs(row.sum() - 1) < 1e-4
 
 
-def in_label(chunk: Chunk, row: int, lists_ids: bool = False) -> str | None:
+def cause(row: Inputs, scorer: Scorer, advice: str) -> str:
+    """For inputs of a single row."""
+    if in_label := _in_label(row, bool(scorer.layout.list_length)):
+        return in_label
+    if scorer.from_logits is not None:
+        return in_distribution(with_stored_scores(row).y_pred[0], scorer.from_logits, advice)
+    return "its score is not finite." if scorer.function else "its ids must be whole numbers."
+
+
+def _in_label(row: Inputs, lists_ids: bool) -> str | None:
     """None if the row's label and weight are good."""
-    weight, last = chunk.weights[row], np.inf if lists_ids else chunk.predictions[0].shape[1] - 1
+    weight, last = np.ravel(row.weights)[0], np.inf if lists_ids else row.shape_of_scores()[1] - 1
     if not 0 <= weight < np.inf:
         return f"its sample_weight is {weight}, and must be finite and not negative."
-    if isinstance(chunk.labels, Relevant):
+    if row.y_true is None:
         return f"it needs whole ids from 0 to {last}, or -1 for padding, and no negative grade."
-    if len(label := chunk.labels[row]) > 1:
+    if len(label := row.y_true[0]) > 1:
         if not np.isfinite(label).all():
             return "its label holds NaN or infinity."
         if _is_no_and_yes(label):

@@ -1,4 +1,4 @@
-"""The top-1 mistakes: how wrong they are, and which classes they confuse."""
+"""The top-1 mistakes: how wrong they are, which classes they confuse, and precision and F1."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,8 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from keras_topk.report.compute.sums import KeyedSums
-from keras_topk.report.compute.votes import TopGuesses, Votes
+from keras_topk.report.compute import entries
+from keras_topk.report.compute.entries import Entry
+from keras_topk.report.compute.estimates import Estimate
+from keras_topk.report.compute.figures import column
+from keras_topk.report.compute.labels import TopGuesses, VoteEntries
+from keras_topk.report.compute.sums import CountedRows, KeyedSums, Sampling, Sums
 
 LISTED = 20
 LABEL_KINDS = "unanimous", "majority", "split"
@@ -30,7 +34,7 @@ class Mistakes:
         fixed, broken = float(gains.clip(min=0).sum()), float((-gains).clip(min=0).sum())
         self._changes.update({"fixed": fixed, "broken": broken})
 
-    def add(self, votes: Votes, guesses: TopGuesses, weights: np.ndarray) -> None:
+    def add(self, votes: VoteEntries, guesses: TopGuesses, weights: np.ndarray) -> None:
         weight = weights[guesses.row] * guesses.part
         missed = weight * ~guesses.is_right
         has_majority = votes.most > (0.5 + 1e-6) * votes.total
@@ -47,7 +51,7 @@ class Mistakes:
             right = np.bincount(guesses.column, weight - missed, self._classes)
             self._matrix += leaders.T @ wrong + np.diag(right)
 
-    def _add_pairs(self, votes: Votes, guesses: TopGuesses, missed: np.ndarray) -> None:
+    def _add_pairs(self, votes: VoteEntries, guesses: TopGuesses, missed: np.ndarray) -> None:
         # A tie for the best score names no class to be confused with.
         guess, weight = np.zeros(len(votes.total), int), np.zeros(len(votes.total))
         guess[guesses.row], weight[guesses.row] = guesses.column, missed * (guesses.part == 1)
@@ -81,3 +85,45 @@ class Mistakes:
             ],
             **self._changes,
         }
+
+
+class Precision:
+    """For one model. It keeps only the confusion matrix's diagonal and margins.
+
+    A right guess counts for its class. A wrong one is missed by the label's leaders, in parts.
+    """
+
+    def __init__(self, classes: int, sampling: Sampling) -> None:
+        self._sampling = sampling
+        self._guessed = Sums([column("is_right")], None, groups=classes)
+        self._missed = Sums([], None, groups=classes)
+
+    def add(self, rows: CountedRows, votes: VoteEntries, guesses: TopGuesses) -> None:
+        by_guess = CountedRows(
+            [{"is_right": guesses.is_right}], rows.weights[guesses.row], guesses.row, {}
+        )
+        self._guessed.add(by_guess, guesses.column, parts=guesses.part)
+        missed = guesses.mean(~guesses.is_right)[votes.leader_row] * votes.leader_part
+        self._missed.add(rows, votes.leader, votes.leader_row, missed)
+
+    @np.errstate(invalid="ignore")  # a class that is neither a label nor a guess is a gap
+    def finish(self) -> tuple[list[Entry], list[Entry], Entry]:
+        """Precision and F1 for each class, and macro F1."""
+        guessed, missed, scale = self._guessed, self._missed, self._sampling.weight_scale
+        right, involved = guessed.s[0, 0], guessed.w + missed.w
+        f1, gaps = 2 * right / (right + involved), np.full(len(right), np.nan)
+        macro = {"value": float(np.nanmean(f1)), "interval": None}
+        macro |= {"rows": float(guessed.rows.sum()), "support": float(guessed.w.sum() * scale)}
+        by_class = entries.listed(
+            Estimate(f1, gaps, gaps), rows=guessed.rows + missed.rows, support=involved * scale
+        )
+        return entries.of_model(guessed, 0, 0, self._sampling), by_class, macro
+
+
+def precision_entries(models: Sequence[Precision], names: Sequence[str]) -> dict[str, Entry]:
+    precision, f1, macro = zip(*(model.finish() for model in models), strict=True)
+    return {
+        "macro_f1": entries.unpaired(*macro),
+        "precision_by_class": entries.breakdown(names, list(map(entries.unpaired, *precision))),
+        "f1_by_class": entries.breakdown(names, list(map(entries.unpaired, *f1))),
+    }

@@ -4,12 +4,14 @@ A unit is a row, a sample or a cluster: whatever is taken as independent. Its ro
 correlated, so they are added up before anything is squared.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from keras_topk.report.compute.figures import ANY, Figure
+from keras_topk.report.read.chunks import Chunk
 
 Unit: TypeAlias = Literal["row", "sample", "cluster"]
 Columns: TypeAlias = Mapping[str, np.ndarray]  # a value for each row, by name
@@ -31,7 +33,7 @@ class Models(NamedTuple):
 ONE_MODEL, TWO_MODELS = Models(), Models([[0], [1]], reference=1)
 
 
-class Rows(NamedTuple):
+class CountedRows(NamedTuple):
     """A chunk's counted rows."""
 
     scores: Sequence[Columns]  # one entry for each run
@@ -39,13 +41,8 @@ class Rows(NamedTuple):
     units: np.ndarray
     groups: Columns
 
-    def with_scores(self, *scores: Columns) -> "Rows":
+    def with_scores(self, *scores: Columns) -> "CountedRows":
         return self._replace(scores=scores)
-
-    def select(self, rows: Any) -> "Rows":
-        """Leaves the scores behind, as few of them are needed for any one selection."""
-        groups = {name: codes[rows] for name, codes in self.groups.items()}
-        return Rows((), self.weights[rows], self.units[rows], groups)
 
 
 def _by_group(terms: np.ndarray, groups: np.ndarray | None, count: int) -> np.ndarray:
@@ -114,7 +111,11 @@ class Sums:
 
     @np.errstate(invalid="ignore")  # two infinite cross-entropies differ by NaN, which is a gap
     def add(
-        self, rows: Rows, groups: np.ndarray | None = None, chosen: Any = ALL, parts: Any = None
+        self,
+        rows: CountedRows,
+        groups: np.ndarray | None = None,
+        chosen: Any = ALL,
+        parts: Any = None,
     ) -> None:
         """Adds the `chosen` rows. One that several groups share is chosen once for each part."""
         weights = rows.weights[chosen] if parts is None else rows.weights[chosen] * parts
@@ -131,7 +132,9 @@ class Sums:
         if self._unit == "sample":  # samples come in order, so all before the last are complete
             self.close(units[-1] * self._groups)
 
-    def _series(self, rows: Rows, chosen: Any, weights: np.ndarray, groups: Any) -> np.ndarray:
+    def _series(
+        self, rows: CountedRows, chosen: Any, weights: np.ndarray, groups: Any
+    ) -> np.ndarray:
         terms, runs = np.empty((*self._shape, len(weights))), self.models.runs
         for model, column in np.ndindex(len(runs), len(self.figures)):
             scores = [rows.scores[run][self.figures[column].key][chosen] for run in runs[model]]
@@ -172,3 +175,60 @@ class Sums:
             size = abs(s[self.models.reference, column]) + (0 if figure.range == ANY else w)
             differs = abs(s[len(self.models.runs) :, column]) > ROUNDING * size
             self.differing_units[:, column] += total(differs)
+
+
+_INDEPENDENT = {
+    "row": "Rows are taken as independent; if they are not, pass `clusters`.",
+    "sample": "The rows of one sample may be correlated; samples are taken as independent.",
+    "cluster": "The rows of one cluster may be correlated; clusters are taken as independent.",
+}
+
+
+class Sampling:
+    """What holds for all the figures of a test set: its units, and the scale of its weights."""
+
+    def __init__(self, first: Chunk) -> None:
+        unit: Unit = "sample" if first.positions.shape[1] > 1 else "row"
+        self.unit: Unit = unit if first.clusters is None else "cluster"
+        self.weight_scale = 0.0  # weights are divided by this, so their squares stay in range
+        self._lightest, self._heaviest = math.inf, 0.0
+        self._counts = Sums([], self.unit)
+
+    def add(self, chunk: Chunk, counted: Any, scores: Sequence[Columns]) -> CountedRows:
+        weights = chunk.weights[counted]
+        self._lightest = min(self._lightest, weights.min())
+        self._heaviest = max(self._heaviest, weights.max())
+        self.weight_scale = self.weight_scale or 2.0 ** (math.frexp(self._heaviest)[1] - 1)
+        if self._heaviest > min(1e100 * self.weight_scale, 1e290):
+            raise ValueError(
+                f"`sample_weight` runs from {self._lightest:.3g} to {self._heaviest:.3g}, which is "
+                "too much to add up. Scale the weights, and set the negligible ones to 0."
+            )
+        units = chunk.positions[:, 0] if chunk.clusters is None else chunk.clusters
+        groups, *scores = ({key: x[key][counted] for key in x} for x in (chunk.groups, *scores))
+        rows = CountedRows(scores, weights / self.weight_scale, units[counted], groups)
+        self._counts.add(rows)
+        return rows
+
+    @property
+    def is_plain(self) -> bool:
+        """Each row is a unit of its own, and all weigh the same."""
+        self._counts.close()
+        return self._lightest == self._heaviest and self._counts.units[0] == self._counts.rows[0]
+
+    def describe(self, given_rows: int) -> dict[str, Any]:
+        rows = int(self._counts.rows[0])
+        if not rows:
+            raise self.no_usable_rows(given_rows)
+        method = (
+            "95% intervals: Wilson's for accuracies, on the effective number of rows; Student's t "
+            f"for other means and for paired differences. {_INDEPENDENT[self.unit]}"
+        )
+        return {"rows": rows, "skipped_rows": given_rows - rows, "interval_method": method}
+
+    @staticmethod
+    def no_usable_rows(given_rows: int) -> ValueError:
+        return ValueError(
+            f"There are no usable rows among the {given_rows} given. A row is skipped if it is "
+            "masked, has weight 0, has an all-zero label or is in `ignore_class`."
+        )

@@ -10,10 +10,9 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from keras_topk.report.draw.content import Content
 from keras_topk.report.draw.marks import DARK, Panel, Style
-from keras_topk.report.draw.panels import panels
-from keras_topk.report.text import sentences
-from keras_topk.report.text.formats import Data, printable
+from keras_topk.report.text.formats import printable
 
 _PANEL_WIDTH, _TITLE_HEIGHT, _LINE_HEIGHT = 4.2, 0.6, 0.2  # in inches
 _STYLE: dict[Any, Any] = {
@@ -46,7 +45,7 @@ def _draw_with_title(panel: Panel, axes: Axes) -> None:
     axes.set_title(panel.title, y=1, pad=height + 5 + 10 * len(definition))
 
 
-def grid(
+def _grid(
     chosen: Sequence[Panel], text: Iterable[str | None], new_figure: Callable[..., Figure] = Figure
 ) -> Figure:
     """The panels in rows of up to three, under paragraphs of text."""
@@ -68,13 +67,7 @@ def grid(
     return figure
 
 
-def pyplot_figure(**options: Any) -> Figure:
-    from matplotlib import pyplot  # saving needs no window, so only this picks a display
-
-    return pyplot.figure(**options)
-
-
-def encoded(figure: Figure, file_format: str, **options: Any) -> bytes:
+def _encoded(figure: Figure, file_format: str, **options: Any) -> bytes:
     buffer = io.BytesIO()
     with matplotlib.rc_context(_STYLE):
         figure.savefig(buffer, format=file_format, dpi=110, **options)
@@ -89,18 +82,24 @@ def as_svg(panel: Panel) -> str:
     no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws with its own fonts
-        svg = encoded(figure, "svg", metadata=no_metadata).decode()
+        svg = _encoded(figure, "svg", metadata=no_metadata).decode()
     return svg[svg.index("<svg") :]
 
 
-def _heading(data: Data, title: str | None) -> list[str | None]:
-    return [title, *map(" ".join, sentences.answers(data).values()), sentences.overview(data)]
+def _heading(content: Content) -> list[str | None]:
+    return [content.title, *(" ".join(x.sentences) for x in content.sections), content.overview]
 
 
-def in_pyplot(data: Data, names: Iterable[str] | None, title: str | None) -> Figure:
-    text = _heading(data, title) if names is None else [title]
-    return grid(panels(data, names), text, pyplot_figure)
+def in_pyplot(content: Content, names: Iterable[str] | None = None) -> Figure:
+    from matplotlib import pyplot  # saving needs no window, so only this picks a display
+
+    if names is None:
+        return _grid([*content.panels.values()], _heading(content), pyplot.figure)
+    wanted = [names] if isinstance(names, str) else list(names)
+    if not wanted or any(name not in content.panels for name in wanted):
+        raise ValueError(f"This report's panels are {[*content.panels]}. Received: panels={wanted}")
+    return _grid([content.panels[name] for name in wanted], [content.title], pyplot.figure)
 
 
-def as_bytes(data: Data, file_format: str, title: str | None) -> bytes:
-    return encoded(grid(panels(data), _heading(data, title)), file_format)
+def as_bytes(content: Content, file_format: str) -> bytes:
+    return _encoded(_grid([*content.panels.values()], _heading(content)), file_format)

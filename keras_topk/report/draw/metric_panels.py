@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from keras_topk.report.draw import marks
 from keras_topk.report.draw.marks import Panel, style_of
-from keras_topk.report.text import choice, verdicts
+from keras_topk.report.text import choice, comparison, verdicts
 from keras_topk.report.text.choice import Result
 from keras_topk.report.text.formats import Data, clipped, number, numbers, value_and_interval
 from keras_topk.report.text.sentences import BETTER, GOOD, ROOM
@@ -132,3 +132,26 @@ def panels(data: Data) -> Iterator[tuple[str, Panel]]:
     if len({data[f"top_{k}_accuracy"]["value"] for k in data["k"]}) > 1:
         texts = "Top-k accuracy", "How often the best k guesses hold a leader of the label."
         yield "top_k", Panel(ROOM, *texts, partial(_against_k, data), is_minor=not is_multi_hot)
+
+
+def _value(model: str, result: Result, axes: Axes) -> None:
+    marks.dot(axes, result.estimate, 0, style_of(result.figure.key))
+    marks.name_lines(axes, [clipped(model)], [number(result.estimate["value"], result.is_percent)])
+    marks.few_ticks(axes.xaxis, result.is_percent)
+    axes.set_xlabel("Value, with its 95% interval")
+
+
+def of_comparison(data: Data) -> Iterator[tuple[str, Panel]]:
+    """A panel for each metric."""
+    reference = data["reference"]
+    for key, by_model in comparison.overall_results(data).items():
+        theirs = by_model.pop(reference)
+        draw, definition = partial(_value, reference, theirs), theirs.figure.definition
+        if by_model:
+            draw = partial(differences, list(by_model.values()), list(map(clipped, by_model)))
+            value = number(theirs.estimate["value"], theirs.is_percent)
+            definition = f'Minus "{clipped(reference, 24)}", at {value}; '
+            is_judged = verdicts.can_judge(theirs, data["votes"])
+            definition += "grey if the test cannot tell." if is_judged else "this gives no verdict."
+        height = marks.height_for(max(len(by_model), 1))
+        yield key, Panel("", theirs.figure.title, definition, draw, height=height)

@@ -37,7 +37,7 @@ def result(data: Data, key: str) -> Result:
 
 def own_results(data: Data) -> list[Result]:
     return [
-        Result(users_figure(name, direction, data["own_figures"][name]), data["own"][name])
+        Result(users_figure(name, direction, data["own_figures"][name]), data[name])
         for name, direction in data["own_metrics"].items()
     ]
 

@@ -1,5 +1,6 @@
 """A comparison of several models as verdicts and tables."""
 
+from keras_topk.report.compute.entries import figures_in
 from keras_topk.report.compute.figures import FIGURES, Figure
 from keras_topk.report.text import choice, sentences, tables, verdicts
 from keras_topk.report.text.choice import Result
@@ -15,27 +16,12 @@ def _figure(data: Data, key: str) -> Figure:
     return choice.users_figure(key, flags["direction"], flags)
 
 
-def _result(data: Data, line: Data) -> Result:
-    """A line of the results in a report's form, with the adjusted p-value."""
-
-    def estimate(value: str, low: str, high: str) -> Data:
-        bounds = [line[low], line[high]]
-        return {"value": line[value], "interval": None if None in bounds else bounds}
-
-    found = estimate("value", "low", "high")
-    if line["model"] != data["reference"]:
-        found["difference"] = estimate("difference", "difference_low", "difference_high")
-        found["difference"]["p_value"] = line["adjusted_p_value"]
-    return Result(_figure(data, line["metric"]), found)
-
-
 def overall_results(data: Data) -> dict[str, dict[str, Result]]:
     """By metric, then by model."""
-    results: dict[str, dict[str, Result]] = {key: {} for key in data["metrics"]}
-    for line in data["results"]:
-        if line["grouping"] is None:
-            results[line["metric"]][line["model"]] = _result(data, line)
-    return results
+    return {
+        key: {model: Result(_figure(data, key), x[key]) for model, x in data["figures"].items()}
+        for key in data["metrics"]
+    }
 
 
 def question(data: Data) -> str:
@@ -90,7 +76,8 @@ def overall_table(data: Data) -> tables.Table:
         for model, result in by_model.items():
             rows.append({"Figure": result.figure, **_cells(model, result)})
             if difference := result.estimate.get("difference"):
-                rows[-1]["Adjusted p" if is_adjusted else "p"] = p_value(difference["p_value"])
+                column = "Adjusted p" if is_adjusted else "p"
+                rows[-1][column] = p_value(verdicts.deciding_p_value(difference))
     note = (
         "Verdicts go by the p-value, which Holm's method adjusts for the number of models. The "
         "intervals are not adjusted, so one may exclude 0 where there is no verdict."
@@ -99,18 +86,25 @@ def overall_table(data: Data) -> tables.Table:
 
 
 def group_table(data: Data, grouping: str) -> tables.Table:
-    lines = [line for line in data["results"] if line["grouping"] == grouping]
-    rows = []
-    for line in lines[:_MOST_GROUP_LINES]:
-        result = _result(data, line)
-        rows.append(
-            {"Group": str(line["group"]), "Figure": result.figure.title}
-            | {"Rows": count(line["rows"]), **_cells(line["model"], result)}
-        )
+    lines = [
+        (model, group, Result(_figure(data, key), figure))
+        for key in data["metrics"]
+        for model, entries in data["figures"].items()
+        for (_, _, group), figure in figures_in(entries, [key], [grouping])
+    ]
+    rows = [
+        {"Group": group, "Figure": x.figure.title, "Rows": count(x.estimate["rows"])}
+        | _cells(model, x)
+        for model, group, x in lines[:_MOST_GROUP_LINES]
+    ]
     note = "These are no findings: among many groups, some differ by chance."
     if len(lines) > len(rows):
         note += f" Of {len(lines):,} lines, the first {len(rows)} are shown; to_frame() has all."
     return tables.table(f"By {grouping}", rows, note)
+
+
+def all_tables(data: Data) -> list[tables.Table]:
+    return [overall_table(data), *(group_table(data, by) for by in data["groupings"])]
 
 
 def as_text(data: Data, title: str | None) -> str:

@@ -10,9 +10,13 @@ _MANY_VOTES = 24
 NOT_EQUAL = "Where the test cannot tell, the models may still differ, in either direction."
 
 
+def deciding_p_value(difference: Data) -> float | None:
+    return difference.get("adjusted_p_value", difference["p_value"])
+
+
 def side(difference: Data) -> int:
     """1 or -1 where a difference is shown to be above or below 0, else 0."""
-    value, p = difference["value"], difference["p_value"]
+    value, p = difference["value"], deciding_p_value(difference)
     return 0 if value is None or p is None or p >= LEVEL else (value > 0) - (value < 0)
 
 
