@@ -16,6 +16,7 @@ from timing import BACKEND, MODES, NAME, ON_GPU, figure
 import keras_topk as kt
 
 HUGE, WIDE, MEDIUM, SMALL = (8192, 128256), (1024, 32000), (256, 1000), (32, 10)
+FIRST_EPOCH_CLASSES = 10, 100
 
 
 def make_batch(shape, labels="ids", scores="trained", dtype="float32"):
@@ -211,6 +212,45 @@ def torch_operations(seconds):
         yield row
 
 
+def _first_epoch(is_ours, samples, classes):
+    """Milliseconds of a small model's first epoch, nearly all of which is tracing and compiling."""
+    rng = np.random.default_rng(0)
+    features = rng.random((samples, 20), dtype="float32")
+    labels = rng.dirichlet(np.ones(classes), samples).astype("float32")
+    hidden, output = keras.layers.Dense(32, "relu"), keras.layers.Dense(classes, "softmax")
+    model = keras.Sequential([keras.Input((20,)), hidden, output])
+    if is_ours:
+        logged = [kt.TopKCategoricalAccuracy(1), kt.SoftTopKAccuracy(), kt.MeanAgreement()]
+    else:
+        logged = ["categorical_accuracy", "top_k_categorical_accuracy", "categorical_crossentropy"]
+    model.compile("adam", "categorical_crossentropy", metrics=logged)
+    return timing.once(lambda: model.fit(features, labels, batch_size=32, verbose=0))
+
+
+def _first_epochs(samples):
+    """For each number of classes, our milliseconds and Keras's."""
+    _first_epoch(False, samples, 10)  # what a process pays only once is charged to neither
+    return [
+        [_first_epoch(is_ours, samples, classes) for is_ours in (True, False)]
+        for classes in FIRST_EPOCH_CLASSES
+    ]
+
+
+def cpu_first_epoch(seconds):
+    """Each run has a fresh process, because equal metrics share their traces."""
+    if BACKEND != "tensorflow":
+        return
+    with ProcessPoolExecutor(
+        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
+    ) as pool:
+        for case, samples in [("whole batches", 1024), ("a partial last batch", 1000)]:
+            medians = np.median(list(pool.map(_first_epochs, [samples] * 3)), axis=0)
+            yield {"Case": case} | {
+                f"{classes} classes": f"{figure(ours)} ({ours / theirs:.1f} times as long)"
+                for classes, (ours, theirs) in zip(FIRST_EPOCH_CLASSES, medians, strict=True)
+            }
+
+
 def cpu_fit_and_report(seconds):
     steps, batch_size = 10, 128
     rng = np.random.default_rng(0)
@@ -260,6 +300,7 @@ CPU_TABLES = [
     cpu_hard_cases,
     cpu_other_metrics,
     cpu_fit_and_report,
+    cpu_first_epoch,
     catalogue,
     catalogue_growth,
     stored_rankings,

@@ -28,9 +28,8 @@ def many():
 
 
 def run(script, *args):
-    # These runs check how the parts connect, so XLA need not spend time on optimising them.
-    env = {"XLA_FLAGS": "--xla_backend_optimization_level=0", "JAX_PLATFORMS": "cpu"}
-    lines = run_python(ROOT / "tests" / "distributed" / script, *args, **env).splitlines()
+    path = ROOT / "tests" / "distributed" / script
+    lines = run_python(path, *args, JAX_PLATFORMS="cpu").splitlines()
     return dict(json.loads(line[7:]) for line in lines if line.startswith("RESULT "))
 
 

@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from answers import answer
-from helpers import BACKEND, CLASSES, METRICS, measure, near, tied_counts
+from helpers import BACKEND, CLASSES, METRICS, ON_GPU, measure, near, tied_counts
 
 import keras_topk as kt
 from keras_topk import _scores
@@ -92,6 +92,29 @@ def test_a_report_on_valid_data_does_not_trip_check_numerics(batch):
     votes, scores = (x[:21] for x in batch)
     report = kt.Report.from_predictions(votes, scores).to_dict()
     assert report["soft_top_2_accuracy"]["value"] == near(answer("soft_top_k", votes, scores))
+
+
+@pytest.mark.floor
+@pytest.mark.parametrize(
+    ("shape", "has_xla"),
+    [((32, 10), False), ((None, 10), False), ((4096, 10), True), ((None, 64, 64, 10), True)],
+    ids=str,
+)
+def test_a_graph_holds_xla_only_where_a_batch_is_likely_to_be_large(shape, has_xla):
+    specs = tf.TensorSpec(shape[:-1], "int32"), tf.TensorSpec(shape)
+    step = tf.function(kt.TopKCategoricalAccuracy(1).update_state).get_concrete_function(*specs)
+    functions = step.graph.as_graph_def().library.function
+    assert any(x.attr["_XlaMustCompile"].b for x in functions) == (has_xla and not ON_GPU)
+
+
+@pytest.mark.skipif(ON_GPU, reason="a GPU's graph holds the plain operations themselves")
+def test_small_batches_of_any_size_share_one_trace():
+    metric = kt.TopKCategoricalAccuracy(6, ties="optimistic")  # which no other test has traced
+    with mock.patch.object(_scores, "kernel_for", wraps=_scores.kernel_for) as tracing:
+        for rows in (32, 8, None):
+            specs = tf.TensorSpec((rows,), "int32"), tf.TensorSpec((rows, 10))
+            tf.function(metric.update_state).get_concrete_function(*specs)
+    assert tracing.call_count == 1
 
 
 def test_an_eager_loop_over_ever_new_widths_stops_making_programs():

@@ -8,7 +8,7 @@ import numpy as np
 import keras_topk as kt
 
 # Wide enough that a replica's share of a batch reaches the tuned kernels.
-ROWS, CLASSES = 37, 4100
+ROWS, CLASSES = 33, 4100
 
 
 def make_data():

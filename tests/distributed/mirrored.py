@@ -7,7 +7,8 @@ from common import announce, as_logs, last_epoch, make_data, make_metrics, make_
 
 strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 # Keras needs the first batch to split evenly. The last has 1 row, which leaves a replica none.
-dataset = tf.data.Dataset.from_tensor_slices(make_data()).batch(12)
+# A replica's 4 rows are one piece, so XLA compiles each metric once.
+dataset = tf.data.Dataset.from_tensor_slices(make_data()).batch(8)
 with strategy.scope():
     model, metrics = make_model(), make_metrics()
 announce("fit", last_epoch(model.fit(dataset, epochs=2, shuffle=False, verbose=0)))

@@ -14,6 +14,8 @@ from keras_topk._backend.run.product import piece_rows, scored_piece
 
 # Below this many scores, compiling for a new shape would never pay for itself.
 _XLA_MIN_SIZE = 2**14
+# With fewer scores a sample, even 512 samples are too few, so XLA's branch is not worth tracing.
+_XLA_MIN_SAMPLE_SIZE = 32
 # XLA never frees a program, so an eager loop compiles a step for this many shapes at most.
 _XLA_MAX_SHAPES = 8
 _COLUMNS = "ids", "weights", "groups", "own_scores"
@@ -37,8 +39,22 @@ def _can_start_xla() -> bool:
     return not tf.config.get_visible_devices("GPU")
 
 
-def _with_xla(step: Step) -> Step:
-    return tf.function(lambda *args: step(*args), jit_compile=True, autograph=False)
+@step_cache
+def _function(step: Step, with_xla: bool) -> Any:
+    """Keeps a step's traces, as `fit` traces its own step up to three times."""
+    return tf.function(lambda *args: step(*args), jit_compile=with_xla, autograph=False)
+
+
+def _with_xla(step: Step, batch: Any, state: Tensor | None) -> Any:
+    # A direct call would log a warning about retracing, once a few shapes have come up.
+    return _function(step, True).get_concrete_function(batch, state)(batch, state)
+
+
+def _without_xla(step: Step, batch: Any, state: Tensor | None) -> Any:
+    if state is None:  # then the result has rows, whose number must stay known
+        return step(batch, state)
+    any_rows = [None if x is None else tf.TensorSpec((None, x.shape[1]), x.dtype) for x in batch]
+    return _function(step, False).get_concrete_function(batch._make(any_rows), state)(batch, state)
 
 
 def _slice_rows(x: Tensor, start: Tensor, stop: Tensor) -> Tensor:
@@ -49,13 +65,13 @@ def _slice_rows(x: Tensor, start: Tensor, stop: Tensor) -> Tensor:
 
 def _in_pieces(step: Step, batch: Any, state: Tensor) -> Tensor:
     """Runs XLA on pieces of 2**n rows, so that any number of rows needs few programs."""
-    rows, compiled = tf.shape(batch.scores, tf.int64)[0], _with_xla(step)
+    rows = tf.shape(batch.scores, tf.int64)[0]
     sizes = tf.constant([2**n for n in range(31)], tf.int64)
 
     def add_next_piece(start: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         stop = start + tf.reduce_max(tf.where(sizes <= rows - start, sizes, 0))
         piece = batch._make(None if x is None else _slice_rows(x, start, stop) for x in batch)
-        return stop, tf.ensure_shape(compiled(piece, state), state.shape)
+        return stop, tf.ensure_shape(_with_xla(step, piece, state), state.shape)
 
     first = tf.constant(0, tf.int64)
     return tf.while_loop(lambda start, _: start < rows, add_next_piece, (first, state))[1]
@@ -92,17 +108,31 @@ def _product_step(step: Step, with_xla: bool) -> Step:
 _product_steps = step_cache(_product_step)
 
 
-def _in_graph(step: Step, batch: Any, state: Tensor | None) -> Any:
+def _is_small(y_pred: Tensor, batch: Any) -> bool:
+    """Whether the shapes that are known while tracing promise too few scores for XLA."""
+    rows, width = batch.scores.shape
+    if rows is not None:
+        return rows * width < _XLA_MIN_SIZE
+    scores_per_sample = y_pred.shape[1:].num_elements()
+    return scores_per_sample is not None and scores_per_sample < _XLA_MIN_SAMPLE_SIZE
+
+
+def _in_graph(step: Step, y_pred: Tensor, batch: Any, state: Tensor | None) -> Any:
     rows = batch.scores.shape[0]
     if in_xla():
-        return _with_xla(step)(batch, state)
+        return _with_xla(step, batch, state)
     is_open = any(x is not None and x.shape[1] is None for x in batch)
     if is_open or not _can_start_xla() or (rows is None and state is None):
         return step(batch, state)
+    if _is_small(y_pred, batch):
+        return _without_xla(step, batch, state)
     if rows is not None:
-        return _with_xla(step)(batch, state)
-    is_small = tf.size(batch.scores, tf.int64) < _XLA_MIN_SIZE
-    return tf.cond(is_small, lambda: step(batch, state), lambda: _in_pieces(step, batch, state))
+        return _with_xla(step, batch, state)
+    return tf.cond(
+        tf.size(batch.scores, tf.int64) < _XLA_MIN_SIZE,
+        lambda: _without_xla(step, batch, state),
+        lambda: _in_pieces(step, batch, state),
+    )
 
 
 class _Graphs:
@@ -141,7 +171,7 @@ class _Graphs:
             state = tensors[-1] if states else None
             if shape and states:
                 return _in_pieces(self._step, batch, state)
-            return (_with_xla(self._step) if shape else self._step)(batch, state)
+            return _with_xla(self._step, batch, state) if shape else self._step(batch, state)
 
         rows, widths = shape or (None, [1 if name in _COLUMNS else None for name in given])
         specs = [
@@ -162,10 +192,11 @@ def _as_constant(x: Any) -> Tensor | None:
 
 @tf.autograph.experimental.do_not_convert
 def run_step(flatten: Step, step: Step, inputs: Any, state: Any) -> Any:
-    batch = flatten(inputs._make(map(_as_constant, inputs)))
+    inputs = inputs._make(map(_as_constant, inputs))
+    batch = flatten(inputs)
     state = None if state is None else tf.convert_to_tensor(state)
     if batch.candidates is not None:
         return _product_steps(step, in_xla() or _can_start_xla())(batch, state)
     if not tf.executing_eagerly():
-        return _in_graph(step, batch, state)
+        return _in_graph(step, inputs.y_pred, batch, state)
     return (step if tf.config.functions_run_eagerly() else _graphs(step))(batch, state)
