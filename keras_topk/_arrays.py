@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_topk._backend import ops, run
+from keras_topk._backend import ops
 from keras_topk._backend.ops import Tensor
 
 OR_RELEVANT = " For several relevant ids a row, pass `keras_topk.Relevant(ids)`."
@@ -27,7 +27,7 @@ _read_mask.build(None)
 
 
 def mask_of(x: Any) -> Tensor | None:
-    return _read_mask(x) if ops.is_tensor(x) and run.may_have_mask(x) else None
+    return _read_mask(x) if ops.is_tensor(x) and ops.may_have_mask(x) else None
 
 
 def to_host(x: Any) -> np.ndarray:

@@ -6,11 +6,12 @@ negative zero.
 """
 
 import math
+import operator
 from typing import NamedTuple
 
 from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
-from keras_topk._backend.kernels.results import Rank
+from keras_topk._backend.kernels.portable import Rank
 from keras_topk._backend.ops import Size, Tensor
 from keras_topk._labels import Label, Votes
 from keras_topk._scores import Scores
@@ -242,12 +243,8 @@ def _times_log(p: Tensor, log_q: Tensor) -> Tensor:
 def brier(label: Label, scores: Scores, from_logits: bool) -> Score:
     """1 - 2 sum(p q) + sum(q^2)."""
     q = scores.shares(from_logits, "squares")
-    value = 1 - 2 * label.sum_over_label(_product, q) + q.squares
+    value = 1 - 2 * label.sum_over_label(operator.mul, q) + q.squares
     return Score(ops.maximum(value, 0.0), q.valid)
-
-
-def _product(p: Tensor, q: Tensor) -> Tensor:
-    return p * q
 
 
 def overconfidence(label: Label, scores: Scores, from_logits: bool) -> Score:
@@ -277,11 +274,7 @@ def yes_share(label: Votes, scores: Scores) -> Score:
 def overlap(label: Label, scores: Scores, from_logits: bool) -> Score:
     """The sum of min(p, q)."""
     q = scores.shares(from_logits)
-    return Score(ops.clip(label.sum_over_label(_smaller, q), 0.0, 1.0), q.valid)
-
-
-def _smaller(p: Tensor, q: Tensor) -> Tensor:
-    return ops.minimum(p, q)
+    return Score(ops.clip(label.sum_over_label(ops.minimum, q), 0.0, 1.0), q.valid)
 
 
 def jensen_shannon(label: Label, scores: Scores, from_logits: bool) -> Score:
@@ -306,6 +299,12 @@ def confidence(label: Label, scores: Scores, from_logits: bool) -> Score:
     """max(q)."""
     q = scores.shares(from_logits, "confidence")
     return Score(q.confidence, q.valid)
+
+
+def predicted_shares(label: Label, scores: Scores, from_logits: bool) -> Score:
+    """All of q, as a matrix, for the few rows that a report lists."""
+    q = scores.shares(from_logits)
+    return Score(q.of(q.matrix))
 
 
 def margin(label: Label, scores: Scores, from_logits: bool) -> Score:

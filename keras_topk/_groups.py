@@ -27,15 +27,6 @@ class Membership(NamedTuple):
     among: Tensor | None = None  # how many groups share each row, where that is not 1
 
 
-class Scored(NamedTuple):
-    """What a grouping may go by."""
-
-    label: Label
-    scores: Scores
-    score: Score | None = None
-    given_groups: Tensor | None = None
-
-
 @dataclass(frozen=True)
 class Grouping:
     count: int
@@ -46,12 +37,15 @@ class Grouping:
             return of_metric
         return dataclasses.replace(of_metric, needs_label=True, takes_relevant=False)
 
-    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
-        """Each row's group, which is always in range, and whether it really has one."""
+    def index(self, label: Label, scores: Scores, known: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row's group, which is always in range, and whether it really has one.
+
+        `known` is what the groups go by, where the user or the metric's formula has given it.
+        """
         raise NotImplementedError
 
-    def assign(self, rows: Scored) -> Membership:
-        index, is_valid = self.index(rows)
+    def assign(self, label: Label, scores: Scores, known: Tensor) -> Membership:
+        index, is_valid = self.index(label, scores, known)
         index = ops.reshape(index, (-1,))
         return Membership(lambda terms: ops.segment_sum(terms, index, self.count), is_valid)
 
@@ -64,15 +58,15 @@ class LeadingClass(Grouping):
     def layout(self, of_metric: Layout) -> Layout:
         return dataclasses.replace(super().layout(of_metric), classes=self.count)
 
-    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
-        assert isinstance(rows.label, ClassId)
+    def index(self, label: Label, scores: Scores, known: Tensor) -> tuple[Tensor, Tensor]:
+        assert isinstance(label, ClassId)
         # Nothing else has compared a retrieved id with the number of classes.
-        checked = _rows.read_ids(rows.label.ids, self.count)
+        checked = _rows.read_ids(label.ids, self.count)
         return checked.ids, checked.is_valid
 
-    def assign(self, rows: Scored) -> Membership:
-        if not isinstance(label := rows.label, Votes):
-            return super().assign(rows)
+    def assign(self, label: Label, scores: Scores, known: Tensor) -> Membership:
+        if not isinstance(label, Votes):
+            return super().assign(label, scores, known)
         leaders = ops.maximum(label.cut(1).on, 1.0)
         return Membership(lambda terms: label.kernel.leader_sums(label.votes, terms), among=leaders)
 
@@ -94,8 +88,8 @@ class Bins(Grouping):
 class LabelBins(Bins):
     measure: Callable[[Label, Scores], Score]
 
-    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
-        return self.bin_of(self.measure(rows.label, rows.scores).value), None
+    def index(self, label: Label, scores: Scores, known: Tensor) -> tuple[Tensor, Tensor]:
+        return self.bin_of(self.measure(label, scores).value), None
 
 
 @dataclass(frozen=True)
@@ -103,10 +97,10 @@ class ConfidenceBins(Bins):
     from_logits: bool
     needs_label = False
 
-    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
-        if rows.score is not None and rows.score.confidence is not None:
-            return self.bin_of(rows.score.confidence), None
-        confidence = _formulas.confidence(rows.label, rows.scores, self.from_logits)
+    def index(self, label: Label, scores: Scores, known: Tensor) -> tuple[Tensor, Tensor]:
+        if known is not None:
+            return self.bin_of(known), None
+        confidence = _formulas.confidence(label, scores, self.from_logits)
         return self.bin_of(confidence.value), confidence.is_defined
 
 
@@ -114,8 +108,8 @@ class ConfidenceBins(Bins):
 class Given(Grouping):
     needs_label = False
 
-    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
-        checked = _rows.read_ids(rows.given_groups, self.count)
+    def index(self, label: Label, scores: Scores, known: Tensor) -> tuple[Tensor, Tensor]:
+        checked = _rows.read_ids(known, self.count)
         return checked.ids, checked.is_valid
 
 
@@ -124,5 +118,5 @@ class ClassCounts(Grouping):
     def labels(self) -> tuple[str, ...]:
         return (*map(str, range(1, self.count)), f"{self.count}_or_more")
 
-    def index(self, rows: Scored) -> tuple[Tensor, Tensor | None]:
-        return self._nearest(_formulas.label_class_count(rows.label, rows.scores).value - 1), None
+    def index(self, label: Label, scores: Scores, known: Tensor) -> tuple[Tensor, Tensor]:
+        return self._nearest(label.class_count() - 1), None

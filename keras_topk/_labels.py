@@ -1,11 +1,12 @@
 """The types of label. Each answers the same few questions about its rows in its own way."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
-from keras_topk._backend.kernels.results import LAST_PLACE, Cut, Rank, Shares, Span, Term
+from keras_topk._backend.kernels.portable import LAST_PLACE, Cut, Rank, Shares, Span, Term
 from keras_topk._backend.ops import Tensor
 from keras_topk._scores import Scores, SortedIds
 
@@ -21,6 +22,9 @@ class Found(NamedTuple):
 class Label:
     """On its own, no label at all. `p` is the label, scaled to sum to 1."""
 
+    _find_rank: Callable[..., Rank]
+    _find_relevant: Callable[..., Found]
+
     def __init__(self, is_valid: Tensor = None, is_skipped: Tensor = None) -> None:
         self.is_valid, self.is_skipped = is_valid, is_skipped
         self._ranks: dict[bool, tuple[int, Rank]] = {}
@@ -32,17 +36,11 @@ class Label:
             self._ranks[by_index] = k, self._find_rank(scores, k, by_index)
         return self._ranks[by_index][1]
 
-    def _find_rank(self, scores: Scores, k: int, by_index: bool) -> Rank:
-        raise NotImplementedError
-
     def found(self, scores: Scores, k: int) -> Found:
         """Any class with weight is relevant. What is found for one k serves every smaller k."""
         if self._found is None or self._found[0] < k:
             self._found = k, self._find_relevant(scores, k)
         return self._found[1]
-
-    def _find_relevant(self, scores: Scores, k: int) -> Found:
-        raise NotImplementedError
 
     def best_grades(self, k: int) -> Tensor:
         """The k highest grades, or all, in falling order."""

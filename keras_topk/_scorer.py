@@ -10,7 +10,7 @@ import keras
 from keras_topk import _formulas, _options, _rows
 from keras_topk._arrays import as_array, fits, without
 from keras_topk._backend import ops, run
-from keras_topk._backend.kernels.results import Measure
+from keras_topk._backend.kernels.portable import Measure
 from keras_topk._backend.ops import Tensor
 from keras_topk._formulas import NO_CUT_OFF, Score
 from keras_topk._inputs import WHOLE_LIST, Batch, Inputs, Layout
@@ -67,9 +67,9 @@ class Scorer:
 
     @classmethod
     def of(
-        cls, formula: Callable[..., Score], ignore_class: Any = None, axis: int = -1, **options: Any
+        cls, formula: Callable[..., Score], options: Any, ignore_class: Any = None, axis: int = -1
     ) -> "Scorer":
-        """`options` are the formula's own, and `from_sorted_ids`."""
+        """`options` is a dict of the formula's own options, and of any `from_sorted_ids`."""
         options = _options.all_checked(may_lack_k=formula is _formulas.reciprocal_rank, **options)
         layout = Layout(
             _options.checked("axis", axis),
@@ -82,10 +82,6 @@ class Scorer:
             options |= {"ties": "optimistic"} if "ties" in options else {}  # a list has none
         ignored = _options.checked("ignore_class", ignore_class)
         return cls(formula, tuple(sorted(options.items())), ignored, layout)
-
-    @property
-    def k(self) -> int | None:
-        return dict(self.options).get("k")
 
     @property
     def from_logits(self) -> bool | None:
@@ -107,7 +103,7 @@ class Scorer:
         return replace(self, formula=formula, options=options, layout=layout)
 
     def k_warning(self, inputs: Inputs) -> str | None:
-        k, shape = self.k, inputs.shape_of_scores()
+        k, shape = dict(self.options).get("k"), inputs.shape_of_scores()
         if k is None or self.layout.list_length or self.formula in _TELL_PLACES_APART:
             return None
         classes = 2 if self.layout.sigmoid else shape[self.layout.axis]

@@ -4,7 +4,7 @@ import math
 
 from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
-from keras_topk._backend.kernels.results import Measure, Rank, Shares
+from keras_topk._backend.kernels.portable import Measure, Rank, Shares
 from keras_topk._backend.ops import Size, Tensor
 
 # Two values at the bottom of float32: a masked class ranks below any other, even one at -inf.

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from keras_topk._backend import ops
 from keras_topk._backend.ops import Tensor
-from keras_topk._groups import Grouping, Scored
+from keras_topk._groups import Grouping
 from keras_topk._inputs import Batch
 from keras_topk._labels import Label
 from keras_topk._scorer import Scorer, read_scores
@@ -39,9 +39,8 @@ class Update:
 
     def add_rows(self, batch: Batch, label: Label, scores: Scores, state: Tensor) -> Tensor:
         score = self.scorer.score(batch, label, scores)
-        groups = None
-        if self.grouping:
-            groups = self.grouping.assign(Scored(label, scores, score, batch.groups))
+        known = batch.groups if score.confidence is None else score.confidence
+        groups = self.grouping.assign(label, scores, known) if self.grouping else None
         status = self.scorer.status(batch, label, score.is_defined, groups and groups.is_valid)
 
         correct, weight = ops.where(status.is_counted, score.value, 0.0), status.is_counted

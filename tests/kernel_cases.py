@@ -13,21 +13,21 @@ from keras_topk._scorer import Scorer
 
 # Between them, these reach every branch of every primitive.
 RANKINGS = {
-    "top_5": Scorer.of(formulas.top_k, k=5, ties="average"),
-    "top_5_first": Scorer.of(formulas.top_k, k=5, ties="first"),
-    "top_1_ignoring": Scorer.of(formulas.top_k, ignore_class=1, k=1, ties="pessimistic"),
-    "soft_top_2": Scorer.of(formulas.soft_top_k, k=2, ties="average"),
-    "soft_top_2_first": Scorer.of(formulas.soft_top_k, k=2, ties="first"),
-    "soft_top_9": Scorer.of(formulas.soft_top_k, k=9, ties="average"),
-    "share_3": Scorer.of(formulas.label_share, k=3),
-    "share_9": Scorer.of(formulas.label_share, k=9),
-    "recall_5": Scorer.of(formulas.recall, k=5),
-    "ndcg_5": Scorer.of(formulas.ndcg, k=5),
-    "class_count": Scorer.of(formulas.label_class_count),
-    "label_margin": Scorer.of(formulas.label_margin),
+    "top_5": Scorer.of(formulas.top_k, {"k": 5, "ties": "average"}),
+    "top_5_first": Scorer.of(formulas.top_k, {"k": 5, "ties": "first"}),
+    "top_1_ignoring": Scorer.of(formulas.top_k, {"k": 1, "ties": "pessimistic"}, ignore_class=1),
+    "soft_top_2": Scorer.of(formulas.soft_top_k, {"k": 2, "ties": "average"}),
+    "soft_top_2_first": Scorer.of(formulas.soft_top_k, {"k": 2, "ties": "first"}),
+    "soft_top_9": Scorer.of(formulas.soft_top_k, {"k": 9, "ties": "average"}),
+    "share_3": Scorer.of(formulas.label_share, {"k": 3}),
+    "share_9": Scorer.of(formulas.label_share, {"k": 9}),
+    "recall_5": Scorer.of(formulas.recall, {"k": 5}),
+    "ndcg_5": Scorer.of(formulas.ndcg, {"k": 5}),
+    "class_count": Scorer.of(formulas.label_class_count, {}),
+    "label_margin": Scorer.of(formulas.label_margin, {}),
 }
 DISTRIBUTIONS = {
-    formula.__name__ + "_of_logits" * from_logits: Scorer.of(formula, from_logits=from_logits)
+    formula.__name__ + "_of_logits" * from_logits: Scorer.of(formula, {"from_logits": from_logits})
     for formula in (
         formulas.agreement_error,
         formulas.cross_entropy,

@@ -27,7 +27,7 @@ def check(example):
 )
 def test_every_public_name_has_a_docstring_example_that_holds(name):
     thing = getattr(keras_topk, name, None) or getattr(keras_topk.functional, name)
-    names = {"keras": keras, "keras_topk": keras_topk}
+    names = {"keras": keras, "keras_topk": keras_topk, name: thing}
     check(doctest.DocTestParser().get_doctest(thing.__doc__, names, name, None, 0))
 
 

@@ -47,6 +47,7 @@ product: Callable[[Tensor, Tensor, Tensor], Tensor]  # a @ b.T; torch writes int
 add_to: Callable[[Tensor, Tensor], Tensor] = operator.add  # torch overwrites the first
 segment_sum: Callable[[Tensor, Tensor, int], Tensor]  # the rows, summed by a vector of group ids
 is_tensor: Callable[[Any], bool]
+has_value: Callable[[Tensor], bool]  # False where it only stands for one, in code being compiled
 is_float: Callable[[Tensor], bool]
 item_size: Callable[[Tensor], int]
 
@@ -74,6 +75,7 @@ if BACKEND == "tensorflow":
     is_tensor = lambda x: (
         isinstance(x, tf.Tensor | tf.Variable) and x.dtype != tf.string and x.shape.rank is not None
     )
+    has_value = lambda x: tf.executing_eagerly()
     is_float, item_size = (lambda x: x.dtype.is_floating), (lambda x: x.dtype.size)
 
     def top(x: Tensor, k: int) -> Sequence[Tensor]:
@@ -113,6 +115,7 @@ elif BACKEND == "jax":
     )
     row_searchsorted = lambda x, y, side: jax.vmap(partial(jnp.searchsorted, side=side))(x, y)
     is_tensor = lambda x: isinstance(x, jax.Array)
+    has_value = lambda x: not isinstance(x, jax.core.Tracer)
     is_float, item_size = (lambda x: jnp.issubdtype(x.dtype, jnp.floating)), (lambda x: x.itemsize)
 
 elif BACKEND == "torch":
@@ -141,6 +144,7 @@ elif BACKEND == "torch":
     is_tensor = lambda x: (
         isinstance(x, torch.Tensor) and x.layout == torch.strided and not x.is_nested
     )
+    has_value = lambda x: not (torch.compiler.is_compiling() or x.is_meta)
     is_float, item_size = (lambda x: x.dtype.is_floating_point), (lambda x: x.dtype.itemsize)
 
     def product(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
@@ -224,6 +228,12 @@ def comparable(x: Tensor) -> Tensor:
 def nan_where(condition: Tensor, x: Tensor) -> Tensor:
     """Makes NaN as 0 / 0, because a NaN constant would trip the backends' checks of numerics."""
     return where(condition, 0.0, x) / cast(~condition, x.dtype)
+
+
+def may_have_mask(x: Tensor) -> bool:
+    """A quick test. Keras keeps a mask on the tensor itself, except on JAX's."""
+    is_hidden = BACKEND == "jax" or (BACKEND == "torch" and torch.compiler.is_compiling())
+    return is_hidden or any("mask" in attribute for attribute in vars(x))
 
 
 def no_gradient() -> AbstractContextManager[Any]:

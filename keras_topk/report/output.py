@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -40,19 +40,12 @@ class Output:
     """A subclass gives its data, its lines for pandas, and its content for a page or a figure."""
 
     _data: dict[str, Any]
-
-    def _public_data(self) -> dict[str, Any]:
-        return self._data
-
-    def _lines(self) -> Sequence[dict[str, Any]]:
-        raise NotImplementedError
-
-    def _content(self) -> Any:
-        raise NotImplementedError
+    _lines: Callable[[], Sequence[dict[str, Any]]]
+    _content: Callable[[], Any]
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure as strict JSON data. Gaps are `None`."""
-        return json.loads(json.dumps(self._public_data()))
+        return json.loads(json.dumps(self._data))
 
     def to_frame(self) -> "DataFrame":
         """A pandas DataFrame with a line for each model, metric and group."""
@@ -65,9 +58,9 @@ class Output:
         if suffix not in _SUFFIXES:
             raise ValueError(f"`path` must end in one of {_SUFFIXES}. Received: {path!r}")
         if suffix == ".json":
-            content = json.dumps(self._public_data(), indent=1, allow_nan=False).encode()
+            content = json.dumps(self._data, indent=1, allow_nan=False).encode()
         elif suffix == ".html":
-            content = from_extra(".draw.page").html(self._content(), standalone=True).encode()
+            content = from_extra(".draw.layout").html(self._content(), standalone=True).encode()
         else:
             content = from_extra(".draw.layout").as_bytes(self._content(), suffix[1:])
         target = Path(path).resolve()
@@ -84,6 +77,6 @@ class Output:
 
     def _repr_html_(self) -> str | None:
         try:
-            return from_extra(".draw.page").html(self._content(), standalone=False)
+            return from_extra(".draw.layout").html(self._content(), standalone=False)
         except ModuleNotFoundError:
             return None  # the notebook then shows the text

@@ -3,7 +3,6 @@
 `run_step(flatten, step, inputs, state)` is `step(flatten(inputs), state)`, with no gradient.
 `flatten` and `step` are hashable, so that an eager loop can reuse compiled code. A step that is
 given a state returns the next one, and may be run on a part of the rows at a time.
-`has_value(x)` is False for a tensor that only stands for a value, while code is being compiled.
 """
 
 import functools
@@ -32,19 +31,14 @@ def step_cache(function: Callable[..., Any]) -> Callable[..., Any]:
 
 # These modules import `step_cache`, so they come last.
 if BACKEND == "tensorflow":
-    from keras_topk._backend.run.tensorflow import (
-        allow_as_argument,
-        has_value,
-        may_have_mask,
-        run_step,
-    )
+    from keras_topk._backend.run.tensorflow import run_step
 elif BACKEND == "jax":
-    from keras_topk._backend.run.jax import allow_as_argument, has_value, may_have_mask, run_step
+    from keras_topk._backend.run.jax import run_step
 else:
     from torch.compiler import assume_constant_result
 
-    from keras_topk._backend.run.torch import allow_as_argument, has_value, may_have_mask, run_step
+    from keras_topk._backend.run.torch import run_step
 
     warn = assume_constant_result(warn)  # warns once while tracing, instead of breaking the graph
 
-__all__ = ["allow_as_argument", "has_value", "may_have_mask", "run_step", "warn"]
+__all__ = ["run_step", "warn"]

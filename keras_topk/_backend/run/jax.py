@@ -17,21 +17,8 @@ from keras_topk._backend.run.product import piece_rows, scored_piece
 _enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # moved in 0.8
 
 
-def _has_64_bits() -> bool:
-    """TPUs do not implement float64."""
-    return jax.default_backend() in ("cpu", "gpu")
-
-
-def has_value(x: Array) -> bool:
-    return not isinstance(x, jax.core.Tracer)
-
-
-def may_have_mask(x: Array) -> bool:
-    return True
-
-
 def allow_as_argument(cls: type, arrays: Sequence[str], constants: Sequence[str]) -> None:
-    """Lets a jitted function take an instance."""
+    """Lets a jitted function take an instance, as the other backends do unasked."""
 
     def parts(x: Any) -> tuple[Any, ...]:
         values = [getattr(x, name) for name in arrays]
@@ -102,7 +89,7 @@ def run_step(flatten: Callable[..., Any], step: Callable[..., Any], inputs: Any,
     # An eager call keeps 64-bit NumPy input whole. Under a trace the switch is not ours to touch,
     # and there even an operation on a constant gives a tracer.
     if (
-        _has_64_bits()
+        jax.default_backend() in ("cpu", "gpu")  # TPUs do not implement float64
         and any(x.dtype.itemsize == 8 for x in given)
         and not any(isinstance(x, jax.core.Tracer) for x in (*given, state, jnp.logical_not(True)))
     ):

@@ -1,14 +1,16 @@
-"""TensorFlow. Large batches on a CPU go through XLA, whatever mode the caller is in."""
+"""TensorFlow. Large batches on a CPU go through XLA, whatever mode the caller is in.
+
+On a GPU they do not, as XLA needs CUDA tools that someone who turned `jit_compile` off may lack.
+"""
 
 import collections
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 from tensorflow import Tensor
 
-from keras_topk._backend.kernels.tensorflow import in_xla
+from keras_topk._backend.kernels.tensorflow import has_gpu, in_xla
 from keras_topk._backend.run import step_cache
 from keras_topk._backend.run.product import piece_rows, scored_piece
 
@@ -20,23 +22,6 @@ _XLA_MIN_SAMPLE_SIZE = 32
 _XLA_MAX_SHAPES = 8
 _COLUMNS = "ids", "weights", "groups", "own_scores"
 Step = Callable[..., Any]
-
-
-def has_value(x: Tensor) -> bool:
-    return tf.executing_eagerly()
-
-
-def may_have_mask(x: Tensor) -> bool:
-    return any("mask" in attribute for attribute in vars(x))
-
-
-def allow_as_argument(cls: type, arrays: Sequence[str], constants: Sequence[str]) -> None:
-    """`tf.function` takes any object, and traces anew for each."""
-
-
-def _can_start_xla() -> bool:
-    # On a GPU, XLA needs CUDA tools that someone who turned `jit_compile` off may lack.
-    return not tf.config.get_visible_devices("GPU")
 
 
 @step_cache
@@ -100,12 +85,9 @@ def _over_product(step: Step, batch: Any, state: Tensor | None) -> Any:
     return tf.nest.map_structure(lambda x: tf.reshape(x, [-1, x.shape[2]])[:rows], results)
 
 
+@step_cache
 def _product_step(step: Step, with_xla: bool) -> Step:
-    function = functools.partial(_over_product, step)
-    return tf.function(lambda *args: function(*args), jit_compile=with_xla, autograph=False)
-
-
-_product_steps = step_cache(_product_step)
+    return tf.function(lambda *x: _over_product(step, *x), jit_compile=with_xla, autograph=False)
 
 
 def _is_small(y_pred: Tensor, batch: Any) -> bool:
@@ -122,7 +104,7 @@ def _in_graph(step: Step, y_pred: Tensor, batch: Any, state: Tensor | None) -> A
     if in_xla():
         return _with_xla(step, batch, state)
     is_open = any(x is not None and x.shape[1] is None for x in batch)
-    if is_open or not _can_start_xla() or (rows is None and state is None):
+    if is_open or has_gpu() or (rows is None and state is None):
         return step(batch, state)
     if _is_small(y_pred, batch):
         return _without_xla(step, batch, state)
@@ -151,7 +133,7 @@ class _Graphs:
             return None
         shape = (rows if state is None else None), tuple(x.shape[1] for x in given.values())
         if shape not in self._compiled:
-            if shape in self._recent and len(self._compiled) < _XLA_MAX_SHAPES and _can_start_xla():
+            if shape in self._recent and len(self._compiled) < _XLA_MAX_SHAPES and not has_gpu():
                 self._compiled.add(shape)
             self._recent.append(shape)
         return shape if shape in self._compiled else None
@@ -196,7 +178,7 @@ def run_step(flatten: Step, step: Step, inputs: Any, state: Any) -> Any:
     batch = flatten(inputs)
     state = None if state is None else tf.convert_to_tensor(state)
     if batch.candidates is not None:
-        return _product_steps(step, in_xla() or _can_start_xla())(batch, state)
+        return _product_step(step, in_xla() or not has_gpu())(batch, state)
     if not tf.executing_eagerly():
         return _in_graph(step, inputs.y_pred, batch, state)
     return (step if tf.config.functions_run_eagerly() else _graphs(step))(batch, state)

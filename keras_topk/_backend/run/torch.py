@@ -1,7 +1,7 @@
 """torch. A step runs where the scores are."""
 
-import functools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -21,14 +21,6 @@ _USABLE = {
 }
 
 
-def has_value(x: Tensor) -> bool:
-    return not (torch.compiler.is_compiling() or x.is_meta)
-
-
-def may_have_mask(x: Tensor) -> bool:
-    return torch.compiler.is_compiling() or any("mask" in attribute for attribute in vars(x))
-
-
 def _on_device(x: Any, device: torch.device) -> Tensor:
     if not isinstance(x, Tensor):
         array = np.require(x, requirements=["C", "W"])
@@ -45,14 +37,6 @@ def _on_device(x: Any, device: torch.device) -> Tensor:
     return x if x.device == device else x.to(device)
 
 
-def allow_as_argument(cls: type, arrays: Sequence[str], constants: Sequence[str]) -> None:
-    """`torch.compile` looks into any object."""
-
-
-def _rows(part: slice, x: Tensor) -> Tensor:
-    return x[part]
-
-
 def _over_product(step: Any, batch: Any, state: Tensor | None) -> Any:
     rows, candidates = batch.scores.shape[0], batch.candidates.shape[0]
     size, results = piece_rows(rows, candidates), []
@@ -66,7 +50,7 @@ def _over_product(step: Any, batch: Any, state: Tensor | None) -> Any:
         out = None if buffer is None else buffer[: (part.stop - start) * candidates]
         if out is not None:
             out = out.view(candidates, -1).T if by_columns else out.view(-1, candidates)
-        piece = scored_piece(batch, functools.partial(_rows, part), out=out)
+        piece = scored_piece(batch, operator.itemgetter(part), out=out)
         if state is None:
             results.append(step(piece, None))
         else:

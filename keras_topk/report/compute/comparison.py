@@ -1,15 +1,18 @@
 """The way from chunks to a comparison's data. It computes only what its metrics need."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_topk.report.compute import entries, figures, invalid_rows
-from keras_topk.report.compute.entries import Entry
+from keras_topk import _formulas
+from keras_topk._inputs import Layout
+from keras_topk._scorer import Scorer
+from keras_topk.report.compute import entries, figures, row_scores
+from keras_topk.report.compute.entries import Entry, MetricSums
 from keras_topk.report.compute.figures import ChosenMetric
 from keras_topk.report.compute.labels import LabelSummary, VoteEntries
-from keras_topk.report.compute.row_scores import COUNTED, LABEL_ONLY, MetricSums, RowScores
+from keras_topk.report.compute.row_scores import COUNTED, RowScores
 from keras_topk.report.compute.sums import Models, Sampling
 from keras_topk.report.read.batches import Reader
 from keras_topk.report.read.chunks import Chunk
@@ -42,46 +45,34 @@ class Runs(NamedTuple):
         return cls(names, Models(list(runs.values()), first))
 
 
-def _require_probabilities(reader: Reader, chunk: Chunk, is_counted: np.ndarray) -> None:
+def _which_rows_count(reader: Reader) -> Scorer:
     """A logit that is taken for a probability would move the threshold of a metric that ranks."""
-    for name, inputs in zip(reader.models, chunk.models, strict=True):
-        if (is_invalid := (inputs.y_pred < 0).any(1) & is_counted).any():
-            row = int(is_invalid.argmax())
-            cause = invalid_rows.in_distribution(inputs.y_pred[row], False, "")
-            raise ValueError(f"Row {chunk.position(row)} of {name} is invalid: {cause}")
+    if reader.is_binary and not reader.from_logits:
+        return Scorer.of(_formulas.confidence, {"from_logits": False})
+    return Scorer(_formulas.label_class_count, (), (), Layout(takes_relevant=True))
 
 
 def analyse(
-    reader: Reader,
-    chunks: Iterable[Chunk],
-    runs: Runs,
-    metrics: Sequence[ChosenMetric],
-    are_defaults: bool,
-    voters: Any,
+    reader: Reader, chunks: Iterable[Chunk], runs: Runs, metrics: list[ChosenMetric], defaults: bool
 ) -> Entry:
-    """Of the default metrics, the kind of label decides which are kept."""
-    advice = invalid_rows.FOR_DEFAULT_METRICS if are_defaults else invalid_rows.FOR_OWN_METRIC
-    scorers = {COUNTED: LABEL_ONLY} | {figure.key: scorer for figure, scorer in metrics}
-    sampling, labels = None, LabelSummary(voters)
+    """If the metrics are the `defaults`, the kind of label decides which of them are kept."""
+    if reader.is_binary:
+        figures.require_reading(metrics, reader.from_logits)
+    advice = row_scores.FOR_DEFAULT_METRICS if defaults else row_scores.FOR_OWN_METRIC
+    scorers = {COUNTED: _which_rows_count(reader)} | {x.key: scorer for x, scorer in metrics}
+    rows, sampling = RowScores(reader, scorers, advice), Sampling(reader.unit)
+    sums = MetricSums(metrics, reader.samples.groupings, sampling, runs.models)
+    labels = LabelSummary(reader.samples.voters)
     for chunk in chunks:
-        if sampling is None:
-            sampling, row_scores = Sampling(chunk), RowScores(reader, scorers, advice)
-            sums = MetricSums(metrics, reader.samples.groupings, sampling, runs.models)
-            if reader.is_binary:
-                figures.require_reading(metrics, reader.reading.from_logits)
-        scores = row_scores.score(chunk)
+        scores = rows.score(chunk)
         if (is_counted := ~np.isnan(scores[0][COUNTED])).any():
-            if reader.is_binary and not reader.reading.from_logits:
-                _require_probabilities(reader, chunk, is_counted)
             sums.add(sampling.add(chunk, is_counted, scores))
             if chunk.labels is not None:
                 labels.add(VoteEntries(chunk.labels[is_counted]))
-    if sampling is None:
-        raise Sampling.no_usable_rows(0)
     data, kept = sampling.describe(reader.rows), [figure for figure, _ in metrics]
-    if are_defaults and labels.kind() == "multi_hot":  # which is no distribution to be near to
+    if defaults and labels.kind() == "multi_hot":  # which is no distribution to be near to
         kept = kept[:1]
-    elif are_defaults:
+    elif defaults:
         unwanted = "top_1_label_share" if labels.is_hard else "top_1_accuracy"
         kept = [figure for figure in kept if figure.key != unwanted]
     by_key = sums.finish()

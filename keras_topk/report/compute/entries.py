@@ -6,7 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from keras_topk.report.compute import estimates
-from keras_topk.report.compute.sums import Models, Sampling, Sums
+from keras_topk.report.compute.figures import ChosenMetric
+from keras_topk.report.compute.sums import ALL, CountedRows, Models, Sampling, Sums
 
 Entry: TypeAlias = dict[str, Any]
 TEXT_COLUMNS = "model", "metric", "grouping", "group"
@@ -34,7 +35,7 @@ def paired(
     by_model: list[list[Entry]], models: Models, tests: Sequence[tuple[estimates.Estimate, Any]]
 ) -> list[list[Entry]]:
     """Adds the reference's figure and the difference to those of each model that is compared."""
-    adjusted = estimates.holm(np.array([p_value for _, p_value in tests])) if tests else []
+    adjusted: Any = estimates.holm(np.array([p_value for _, p_value in tests])) if tests else []
     for model, (change, p_value), holm in zip(models.compared(), tests, adjusted, strict=True):
         more = {"adjusted_p_value": holm} if len(tests) > 1 else {}
         differences = listed(change, p_value=p_value, **more)
@@ -117,3 +118,31 @@ def figures_in(
             if entry and (by is None) != ("groups" in entry):
                 for figure in entry.get("groups", [entry]):
                     yield (metric, by, figure.get("label")), figure
+
+
+class MetricSums:
+    """A metric may skip rows that the others count, so each has sums of its own."""
+
+    def __init__(
+        self,
+        metrics: Sequence[ChosenMetric],
+        groupings: Mapping[str, Sequence[str]],
+        sampling: Sampling,
+        models: Models,
+    ) -> None:
+        self._groupings, self._sampling = groupings, sampling
+        counts = {None: 1} | {by: len(labels) for by, labels in groupings.items()}
+        self._sums = [
+            (by, Sums([figure], sampling.unit, models, count))
+            for figure, _ in metrics
+            for by, count in counts.items()
+        ]
+
+    def add(self, rows: CountedRows) -> None:
+        for by, sums in self._sums:
+            is_skipped = np.isnan(rows.scores[0][sums.figures[0].key])
+            kept = np.flatnonzero(~is_skipped) if is_skipped.any() else ALL
+            sums.add(rows, None if by is None else rows.groups[by][kept], kept)
+
+    def finish(self) -> dict[str, list[Entry]]:
+        return by_key(self._sums, self._groupings, self._sampling)

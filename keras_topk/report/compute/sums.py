@@ -6,14 +6,13 @@ correlated, so they are added up before anything is squared.
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from keras_topk.report.compute.figures import ANY, Figure
 from keras_topk.report.read.chunks import Chunk
 
-Unit: TypeAlias = Literal["row", "sample", "cluster"]
 Columns: TypeAlias = Mapping[str, np.ndarray]  # a value for each row, by name
 
 ALL = slice(None)
@@ -95,11 +94,7 @@ class Sums:
     """
 
     def __init__(
-        self,
-        figures: Sequence[Figure],
-        unit: Unit | None,
-        models: Models = ONE_MODEL,
-        groups: int = 1,
+        self, figures: list[Figure], unit: str | None, models: Models = ONE_MODEL, groups: int = 1
     ) -> None:
         self.figures, self.models, self._unit, self._groups = figures, models, unit, groups
         self._shape = 2 * len(models.runs) - 1, len(figures)
@@ -111,11 +106,7 @@ class Sums:
 
     @np.errstate(invalid="ignore")  # two infinite cross-entropies differ by NaN, which is a gap
     def add(
-        self,
-        rows: CountedRows,
-        groups: np.ndarray | None = None,
-        chosen: Any = ALL,
-        parts: Any = None,
+        self, rows: CountedRows, groups: Any = None, chosen: Any = ALL, parts: Any = None
     ) -> None:
         """Adds the `chosen` rows. One that several groups share is chosen once for each part."""
         weights = rows.weights[chosen] if parts is None else rows.weights[chosen] * parts
@@ -132,9 +123,7 @@ class Sums:
         if self._unit == "sample":  # samples come in order, so all before the last are complete
             self.close(units[-1] * self._groups)
 
-    def _series(
-        self, rows: CountedRows, chosen: Any, weights: np.ndarray, groups: Any
-    ) -> np.ndarray:
+    def _series(self, rows: CountedRows, chosen: Any, weights: Any, groups: Any) -> np.ndarray:
         terms, runs = np.empty((*self._shape, len(weights))), self.models.runs
         for model, column in np.ndindex(len(runs), len(self.figures)):
             scores = [rows.scores[run][self.figures[column].key][chosen] for run in runs[model]]
@@ -187,9 +176,8 @@ _INDEPENDENT = {
 class Sampling:
     """What holds for all the figures of a test set: its units, and the scale of its weights."""
 
-    def __init__(self, first: Chunk) -> None:
-        unit: Unit = "sample" if first.positions.shape[1] > 1 else "row"
-        self.unit: Unit = unit if first.clusters is None else "cluster"
+    def __init__(self, unit: str) -> None:
+        self.unit = unit
         self.weight_scale = 0.0  # weights are divided by this, so their squares stay in range
         self._lightest, self._heaviest = math.inf, 0.0
         self._counts = Sums([], self.unit)
@@ -219,16 +207,12 @@ class Sampling:
     def describe(self, given_rows: int) -> dict[str, Any]:
         rows = int(self._counts.rows[0])
         if not rows:
-            raise self.no_usable_rows(given_rows)
+            raise ValueError(
+                f"There are no usable rows among the {given_rows} given. A row is skipped if it is "
+                "masked, has weight 0, has an all-zero label or is in `ignore_class`."
+            )
         method = (
             "95% intervals: Wilson's for accuracies, on the effective number of rows; Student's t "
             f"for other means and for paired differences. {_INDEPENDENT[self.unit]}"
         )
         return {"rows": rows, "skipped_rows": given_rows - rows, "interval_method": method}
-
-    @staticmethod
-    def no_usable_rows(given_rows: int) -> ValueError:
-        return ValueError(
-            f"There are no usable rows among the {given_rows} given. A row is skipped if it is "
-            "masked, has weight 0, has an all-zero label or is in `ignore_class`."
-        )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from keras_topk.report.draw import group_panels, history_panels, metric_panels, mistake_panels
+from keras_topk.report.draw import history_panels, metric_panels, mistake_panels
 from keras_topk.report.draw.marks import Panel
 from keras_topk.report.text import choice, comparison, sentences, tables
 from keras_topk.report.text.formats import Data
@@ -30,7 +30,7 @@ class Content(NamedTuple):
 
 
 def of_report(data: Data, examples: tables.Examples, title: str | None) -> Content:
-    modules = metric_panels, group_panels, mistake_panels, history_panels
+    modules = metric_panels, mistake_panels, history_panels
     panels = {name: panel for module in modules for name, panel in module.panels(data)}
     all_tables, sections = tables.by_question(data, examples), []
     for question, answer in sentences.answers(data).items():
@@ -45,9 +45,10 @@ def of_report(data: Data, examples: tables.Examples, title: str | None) -> Conte
 
 
 def of_comparison(data: Data, title: str | None) -> Content:
-    panels, answer = dict(metric_panels.of_comparison(data)), comparison.answer(data)
-    section = Section(
-        comparison.question(data), answer, [*panels.values()], [], comparison.all_tables(data)
-    )
+    panels = dict(metric_panels.of_comparison(data))
+    question = "Which model is better?" if len(data["models"]) > 1 else sentences.GOOD
+    by_group = [comparison.group_table(data, by) for by in data["groupings"]]
+    all_tables = [comparison.overall_table(data), *by_group]
+    section = Section(question, comparison.answer(data), [*panels.values()], [], all_tables)
     overview = comparison.overview(data)
     return Content(title, "Model comparison", overview, [section], data["interval_method"], panels)

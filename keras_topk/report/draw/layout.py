@@ -1,18 +1,23 @@
-"""Lays the panels out: together in one figure, or one by one for the page."""
+"""Lays the content out: as one figure, or as a page that loads nothing and runs no script."""
 
+import base64
 import io
 import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from importlib import resources
 from typing import Any
 
+import jinja2
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import imsave
 
 from keras_topk.report.draw.content import Content
 from keras_topk.report.draw.marks import DARK, Panel, Style
-from keras_topk.report.text.formats import printable
+from keras_topk.report.text.formats import number, printable
 
 _PANEL_WIDTH, _TITLE_HEIGHT, _LINE_HEIGHT = 4.2, 0.6, 0.2  # in inches
 _STYLE: dict[Any, Any] = {
@@ -74,7 +79,7 @@ def _encoded(figure: Figure, file_format: str, **options: Any) -> bytes:
     return buffer.getvalue()
 
 
-def as_svg(panel: Panel) -> str:
+def _as_svg(panel: Panel) -> str:
     """An `<svg>` element, without the title and definition, which the page writes as text."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(_PANEL_WIDTH, panel.height), layout="constrained")
@@ -84,6 +89,20 @@ def as_svg(panel: Panel) -> str:
         warnings.filterwarnings("ignore", "Glyph")  # the browser draws with its own fonts
         svg = _encoded(figure, "svg", metadata=no_metadata).decode()
     return svg[svg.index("<svg") :]
+
+
+def _as_png(image: np.ndarray) -> str:
+    no_metadata: dict[str, Any] = {"Software": None}
+    pixels, buffer = np.ascontiguousarray(image), io.BytesIO()
+    imsave(buffer, pixels, origin="upper", format="png", metadata=no_metadata)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def html(content: Content, standalone: bool) -> str:
+    source = resources.files("keras_topk.report.draw").joinpath("page.html").read_text("utf-8")
+    functions = {"as_png": _as_png, "as_svg": _as_svg, "number": number}
+    texts = content._asdict() | {"title": printable(content.title or content.default_title)}
+    return jinja2.Template(source, autoescape=True).render(functions | texts, standalone=standalone)
 
 
 def _heading(content: Content) -> list[str | None]:

@@ -24,10 +24,6 @@ def overall_results(data: Data) -> dict[str, dict[str, Result]]:
     }
 
 
-def question(data: Data) -> str:
-    return "Which model is better?" if len(data["models"]) > 1 else sentences.GOOD
-
-
 def _about_seeds(data: Data) -> str:
     single = [quoted(model) for model, runs in data["models"].items() if runs == 1]
     who = "each model" if len(single) == len(data["models"]) > 1 else single and listed(single)
@@ -101,10 +97,6 @@ def group_table(data: Data, grouping: str) -> tables.Table:
     if len(lines) > len(rows):
         note += f" Of {len(lines):,} lines, the first {len(rows)} are shown; to_frame() has all."
     return tables.table(f"By {grouping}", rows, note)
-
-
-def all_tables(data: Data) -> list[tables.Table]:
-    return [overall_table(data), *(group_table(data, by) for by in data["groupings"])]
 
 
 def as_text(data: Data, title: str | None) -> str:
