@@ -21,7 +21,7 @@ from keras_topk.retrieval import padded
 
 _FIND_ALL_RELEVANT = _formulas.recall, _formulas.precision, _formulas.ndcg
 _TAKE_RELEVANT = *_FIND_ALL_RELEVANT, _formulas.top_k, _formulas.reciprocal_rank
-# These still reward a better order where the top k holds every class.
+# Formulas that still reward a better order where the top k holds every class.
 _TELL_PLACES_APART = _formulas.reciprocal_rank, _formulas.ndcg
 
 

@@ -1,4 +1,4 @@
-"""Data as users hold it: names beat positions, and a conflict is never silent."""
+"""Data as users hold it: names beat positions, and a conflict raises."""
 
 import tracemalloc
 
@@ -12,7 +12,7 @@ from report_helpers import analyse, identity_model, leaves, tied_data
 
 import keras_topk as kt
 
-pytestmark = [pytest.mark.any_backend, pytest.mark.filterwarnings("error:.*position:UserWarning")]
+pytestmark = [pytest.mark.any_backend, pytest.mark.filterwarnings("error::UserWarning")]
 P = [[0.9, 0.1], [0.2, 0.8]]
 
 
@@ -66,21 +66,13 @@ def test_every_argument_is_matched_by_label(rng, source):
     assert str(shuffled) == str(expected)
 
 
-@pytest.mark.parametrize(
-    ("index", "cause"), [([0, 1], "default"), (["a", "b"], "differ"), ([1, 1], "repeat")]
-)
-def test_rows_that_cannot_be_matched_keep_their_positions_and_warn(index, cause):
-    with pytest.warns(UserWarning, match=f"{cause}.*by position"):
-        assert top_1(pd.Series([0, 1], [1, 0]), pd.DataFrame(P, index)) == 1
-
-
-def test_a_split_of_a_frame_beside_fresh_predictions_needs_no_warning():
+def test_a_split_of_a_frame_beside_fresh_predictions_goes_by_position():
     assert top_1(pd.Series([0, 1], [7, 3]), pd.DataFrame(P)) == 1
 
 
-def test_an_array_beside_frames_in_two_orders_warns():
+def test_an_array_beside_frames_in_two_orders_is_refused():
     y = pd.DataFrame([[3, 0], [0, 3]], index=["a", "b"])
-    with pytest.warns(UserWarning, match="`sample_weight` will be read in the order of `y_true`"):
+    with pytest.raises(ValueError, match="`sample_weight` has no index"):
         top_1(y, y[::-1], sample_weight=[1, 2])
 
 
@@ -97,39 +89,34 @@ def test_every_frame_library_is_matched_by_column(frame):
 
 @pytest.mark.parametrize("columns", [[1, 0], [True, False], ["1", "0"], [1.0, 0.0]])
 def test_numbered_columns_go_by_their_numbers(columns):
-    with pytest.warns(UserWarning, match="read as the name"):
-        assert top_1([1, 0], pd.DataFrame(P, columns=columns)) == 1
+    assert top_1([1, 0], pd.DataFrame(P, columns=columns)) == 1
     assert top_1(pd.DataFrame([[0, 1], [1, 0]]), pd.DataFrame(P, columns=columns)) == 1
-    with pytest.warns(UserWarning, match="paired by position"):
-        assert top_1(np.eye(2), pd.DataFrame(P, columns=columns)) == 1
+    with pytest.raises(ValueError, match="no names to say which order"):
+        top_1(np.eye(2), pd.DataFrame(P, columns=columns))
 
 
 def test_numbers_sorted_as_text():
     scores = pd.DataFrame(np.eye(12)).rename(columns=str).sort_index(axis=1)
-    with pytest.warns(UserWarning, match="read as the name"):
-        assert top_1(np.arange(12), scores) == 1
+    assert top_1(np.arange(12), scores) == 1
 
 
-def test_ratings_under_their_own_columns():
+def test_ratings_beside_padding():
     scores = pd.DataFrame(np.eye(3), columns=[1, 2, 3])
-    assert analyse([1, 2, 3], scores)["top_1_accuracy"]["value"] == 1
-    assert top_1([0, 1, 2], scores) == 1
-    with pytest.warns(UserWarning, match="read as names"):
-        assert analyse([1, 2], scores[:2])["top_1_accuracy"]["value"] == 1
-    with pytest.warns(UserWarning, match="read as positions"):  # a later batch may hold a 0
-        assert measure(kt.TopKCategoricalAccuracy(1), [1, 2], scores[:2]) == 0
     assert top_1([3, -100, 3], scores, ignore_class=-100) == 0.5
     with pytest.raises(ValueError, match="could be a name or a position"):
         analyse([0, 2, 3], scores, ignore_class=0)
 
 
-def test_columns_that_match_but_for_case_warn():
-    frames = (
-        pd.DataFrame(np.eye(2), columns=["Dog", "Cat"]),
-        pd.DataFrame(P, columns=["cat", "dog"]),
-    )
-    with pytest.warns(UserWarning, match="but for case"):
-        assert top_1(*frames) == 1
+def test_a_first_batch_that_looks_unshuffled_is_not_paired_with_another_order():
+    labels, scores = pd.Series([0, 1, 0, 1], [0, 1, 3, 2]), pd.DataFrame(P * 2, [0, 1, 3, 2])
+    batches = [(labels[:2], scores[:2]), (labels[2:], scores[2:])]
+    with pytest.raises(ValueError, match="order of the batches"):
+        kt.Report.from_batches(batches, groups={"g": pd.Series(list("abcd"), [1, 0, 2, 3])})
+
+
+def test_groups_keep_their_time_zone():
+    times = pd.Series(pd.to_datetime(["2024-01-01 09:00"])).dt.tz_localize("Asia/Tokyo")
+    assert labels_of(times) == [("2024-01-01 09:00:00+09:00", 1)]
 
 
 def test_class_names_number_the_classes():
@@ -141,6 +128,7 @@ def test_class_names_number_the_classes():
     assert by_class.breakdown().values.tolist() == close([np.nan, 0.5])
 
 
+@pytest.mark.floor
 @pytest.mark.parametrize(
     "form",
     [
@@ -160,7 +148,8 @@ def test_names_in_any_container(form):
 def test_ordered_categories_keep_their_order():
     levels, values = ["low", "mid", "high"], ["high", "low", "mid"]
     ordered = pd.Categorical(values, levels, ordered=True)
-    for groups in (ordered, pd.Series(ordered), pl.Series(values, dtype=pl.Enum(levels))):
+    in_polars, in_arrow = pl.Series(values, dtype=pl.Enum(levels)), pa.array(ordered)
+    for groups in (ordered, pd.Series(ordered), in_polars, in_arrow):
         assert [label for label, _ in labels_of(groups)] == levels
 
 

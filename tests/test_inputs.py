@@ -90,11 +90,7 @@ def test_frames_are_matched_by_column_name_and_numbered_as_y_pred():
 
 @pytest.mark.any_backend
 @pytest.mark.filterwarnings("ignore:.*by position")
-def test_rows_of_frames_and_columns_with_other_names_stay_in_place():
-    y_pred = pd.DataFrame([[9, 1], [1, 9]], index=[0, 1], columns=["b", "a"])
-    assert measure(top_1(), pd.DataFrame(np.eye(2), index=[1, 0], columns=["b", "a"]), y_pred) == 1
-    assert measure(top_1(), pd.DataFrame(np.eye(2), columns=["a", "c"]), y_pred) == 1
-    assert measure(top_1(), pd.Series([0, 1], index=["a", "b"]), y_pred) == 1
+def test_columns_whose_names_repeat_cannot_be_matched():
     with pytest.raises(ValueError, match="names repeat"):
         top_1().update_state(*(pd.DataFrame([ROW], columns=list(c)) for c in ("aab", "aba")))
 

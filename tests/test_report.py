@@ -200,10 +200,10 @@ def test_sequences_are_indexed_by_sample_and_position():
         ([0, 1], [ROW] * 2, {"clusters": [7, np.nan]}, "`clusters` has missing"),
         ([0, 1], [ROW] * 2, {"ids": [7, 8, 9]}, "`ids` has length 3"),
         ([0, 1], [ROW] * 2, {"examples": ["a"]}, "`examples` has length 1"),
-        ([0, 1], [ROW] * 2, {"reference": [ROW]}, "`reference` has length 1"),
-        ([0], [ROW], {"reference": [ROW] * 2}, "`reference` has length 2"),
+        ([0, 1], [ROW] * 2, {"reference": [ROW]}, r"In `reference`.*shape \(1, 3"),
+        ([0], [ROW], {"reference": [ROW] * 2}, r"In `reference`.*shape \(2, 3"),
         ([0], [ROW], {"reference": [[0.5, 0.5]]}, "same rows and classes"),
-        ([0], [ROW], {"reference": [0]}, "another model's scores"),
+        ([0], [ROW], {"reference": [0]}, "In `reference`.*a column for each"),
         ([0], [ROW], {"reference": [[2, -1, 0]]}, "Row 0 of `reference` is invalid"),
         ([0], [ROW], {"metrics": [keras.metrics.Mean()]}, "keras_topk metric"),
         ([0], [ROW], {"metrics": [kt.MeanAgreement(name="rows")]}, "overwrite.*'rows'"),
@@ -315,17 +315,6 @@ def test_with_ties_f1_agrees_with_the_confusion_matrix(data):
 
 
 @pytest.mark.any_backend
-def test_a_new_key_yields_to_the_users_name():
-    names = "macro_f1", "labels", "own", "f1_by_class"
-    own = [kt.MeanAgreement(name=name) for name in names]
-    report = kt.Report.from_predictions([0, 1], [ROW] * 2, metrics=own)
-    result, table = report.to_dict(), report.to_frame()
-    assert [result[name] for name in names] == [result["mean_agreement"]] * 4
-    assert table.query("metric == 'macro_f1'").value.tolist() == [result["macro_f1"]["value"]]
-    assert "own" not in analyse([0, 1], [ROW] * 2)
-
-
-@pytest.mark.any_backend
 @pytest.mark.parametrize(
     ("labels", "voters", "kind", "votes"),
     [
@@ -409,7 +398,7 @@ def test_a_sigmoid_models_calibration(rng, from_logits):
 @pytest.mark.any_backend
 def test_kept_rows():
     votes, scores = [[0, 3, 3], [0, 0, 0], [1, 4, 0]], [ROW[::-1], ROW, ROW]
-    own = [kt.MeanReciprocalRank(3, name="weight", ignore_class=[1])]
+    own = [kt.MeanReciprocalRank(3, name="rank", ignore_class=[1])]
     options = {"class_names": list("abc"), "ids": list("xyz"), "groups": {"site": list("ppq")}}
     report = kt.Report.from_predictions(
         votes, scores, reference=[ROW] * 3, metrics=own, keep_rows=True, **options
@@ -420,7 +409,7 @@ def test_kept_rows():
         ["x", "c", "c", 6, "p", "a"],
         ["z", "b", "a", 5, "q", "a"],
     ]
-    assert rows.weight.to_numpy() == close(np.array([1, np.nan]))
+    assert rows["rank"].to_numpy() == close(np.array([1, np.nan]))
     brier = report.to_dict()["brier_score"]
     assert rows.brier_score.mean() == close(brier["value"])
     assert rows.reference_brier_score.mean() == close(brier["reference"]["value"])

@@ -272,7 +272,7 @@ def test_a_nan_embedding_is_a_nan_score_and_a_bad_exclusion_is_invalid():
         (lambda: ([0], kt.DotProduct([[1, 2]], np.eye(2), exclude=[[0], [1]])), "`exclude` has"),
         (lambda: ([0], kt.DotProduct([[1, 2]], np.eye(2), exclude=sparse.eye(1, 3))), "`exclude`"),
         (lambda: ([0, 1], kt.DotProduct([[1, 2]], np.eye(2))), "`y_true` has shape"),
-        (lambda: (kt.Relevant([[0], [1]]), [ROW]), "`Relevant` has lists"),
+        (lambda: (kt.Relevant([[0], [1]]), [ROW]), "`Relevant` has rows"),
         (lambda: (kt.Relevant(sparse.eye(1, 4)), [ROW]), "4 columns"),
         (lambda: (kt.Relevant([[0, 1], [1]], [[1], [1, 1]]), [ROW] * 2), "one grade for each"),
         (lambda: (kt.Relevant([{0: 0, 1: 2}]), [ROW]), "`ids` holds a dict"),

@@ -1,1 +1,1 @@
-"""That data as panels and a page. Only this stage needs Matplotlib and Jinja."""
+"""The computed data as panels and a page. Only this stage needs Matplotlib and Jinja."""

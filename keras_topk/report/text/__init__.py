@@ -1,1 +1,1 @@
-"""That data as sentences and tables."""
+"""The computed data as sentences and tables."""

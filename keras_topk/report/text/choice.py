@@ -77,7 +77,7 @@ def is_multi_hot(data: Data) -> bool:
 
 
 def votes_a_row(data: Data) -> float | None:
-    """Their mean, if it is known. A hard label is one vote."""
+    """The mean number of votes, if it is known. A hard label is one vote."""
     if votes := data["labels"]["votes"]:
         return votes["mean"]
     return 1 if data["hard_labels"] else None
