@@ -30,10 +30,21 @@ def mask_of(x: Any) -> Tensor | None:
     return _read_mask(x) if ops.is_tensor(x) and ops.may_have_mask(x) else None
 
 
+def first_leaf(x: Any) -> Any:
+    return first_leaf(x[0]) if isinstance(x, list | tuple) and x else x
+
+
+def is_sparse(x: Any) -> bool:
+    names = f"{type(x).__name__} {getattr(x, 'layout', '')}"
+    return not ops.is_tensor(x) and ("sparse" in names.lower() or hasattr(x, "todense"))
+
+
 def to_host(x: Any) -> np.ndarray:
     """Any framework's tensor, or anything else, as a NumPy array."""
     if ops.is_tensor(x):
         return keras.ops.convert_to_numpy(x)
+    if isinstance(x, list | tuple) and hasattr(first_leaf(x), "cpu"):  # tensors, maybe on a GPU
+        return np.asarray(list(map(to_host, x)))
     if hasattr(x, "detach"):  # a torch tensor on another backend
         x = x.detach().cpu().float() if "bfloat" in str(x.dtype) else x.detach().cpu()
     return np.asarray(x)
@@ -52,7 +63,7 @@ def as_array(x: Any, name: str) -> Tensor:
             "TensorFlow, `torch.cat(x.unbind())` in torch, `.compressed()` in NumPy), or pad "
             "them and give the padding a `sample_weight` of 0." + or_relevant
         )
-    if "Sparse" in kind or hasattr(x, "todense") or "sparse" in str(getattr(x, "layout", "")):
+    if is_sparse(x):
         raise ValueError(
             f"`{name}` is sparse ({kind}). Make it dense first, with `tf.sparse.to_dense(x)`, "
             f"`x.to_dense()` in torch, `x.todense()` in JAX or `x.toarray()` in SciPy.{or_relevant}"
@@ -77,9 +88,12 @@ def as_array(x: Any, name: str) -> Tensor:
 def take_samples(x: Any, samples: Any) -> Any:
     """`x[samples]`, which a TensorFlow tensor takes only for a slice."""
     if isinstance(x, list | tuple):
-        x = np.asarray(x)
-    is_gathered = ops.is_tensor(x) and not isinstance(samples, slice)
-    return keras.ops.take(x, samples, 0) if is_gathered else x[samples]
+        x = to_host(x)
+    if isinstance(samples, slice):
+        return x[samples]
+    if ops.is_tensor(x):  # `take` would read booleans as the places 0 and 1
+        return keras.ops.take(x, np.arange(x.shape[0])[to_host(samples)], 0)
+    return x[to_host(samples)]
 
 
 def without(shape: Sequence[Any], axis: int) -> tuple[Any, ...]:

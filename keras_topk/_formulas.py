@@ -40,7 +40,7 @@ def top_k(label: Label, scores: Scores, k: int, ties: str) -> Score:
         hit = _chance_of_a_leader(
             k - rank.above, rank.tied, rank.leaders, _first_places(scores.matrix, k)
         )
-    return _miss_on_nan(rank.has_nan, hit)
+    return _unless_missed(rank.is_miss, hit)
 
 
 def _place(rank: Rank, ties: str) -> Tensor:
@@ -66,8 +66,8 @@ def _first_places(scores: Tensor, k: int) -> Tensor:
     return ops.cast(ops.positions(scores[:, :k]), ops.float32)
 
 
-def _miss_on_nan(has_nan: Tensor, value: Tensor) -> Score:
-    return Score(ops.where(has_nan, 0.0, ops.cast(value, ops.float32)))
+def _unless_missed(is_miss: Tensor, value: Tensor) -> Score:
+    return Score(ops.where(is_miss, 0.0, ops.cast(value, ops.float32)))
 
 
 def reciprocal_rank(label: Label, scores: Scores, k: int | None, ties: str) -> Score:
@@ -76,7 +76,7 @@ def reciprocal_rank(label: Label, scores: Scores, k: int | None, ties: str) -> S
     rank = label.rank(scores, cut_off, by_index=ties == "first")
     if ties != "average":
         place = _place(rank, ties)
-        return _miss_on_nan(rank.has_nan, ops.where(place <= cut_off, 1 / place, 0.0))
+        return _unless_missed(rank.is_miss, ops.where(place <= cut_off, 1 / place, 0.0))
     # A column for each place among the tied, with the chance that a leader first lands there,
     # which is hit(place) - hit(place - 1) for the top-k accuracy hit(k).
     draws = _first_places(scores.matrix, k or _SUMMED_DRAWS)
@@ -88,7 +88,7 @@ def reciprocal_rank(label: Label, scores: Scores, k: int | None, ties: str) -> S
     if k is None:
         left = ops.maximum(rank.tied - _SUMMED_DRAWS, leaders)
         value += none_yet[:, -1:] * _far_reciprocal_rank(rank.above + _SUMMED_DRAWS, left, leaders)
-    return _miss_on_nan(rank.has_nan, value)
+    return _unless_missed(rank.is_miss, value)
 
 
 def _far_reciprocal_rank(above: Tensor, tied: Tensor, leaders: Tensor) -> Tensor:
@@ -113,14 +113,14 @@ def soft_top_k(label: Label, scores: Scores, k: int, ties: str) -> Score:
     if ties == "first":
         return _soft_top_k_by_index(label.votes.matrix, scores.matrix, k)
     cut, credit = _cut_and_credit(label, k)
-    guesses, above, on, has_nan = label.kernel.guesses(scores.matrix, label.votes.matrix, cut)
+    guesses, above, on, is_miss = label.kernel.guesses(scores.matrix, label.votes.matrix, cut)
     if ties == "optimistic":
         hit = ops.where(above > 0, 1.0, ops.where(on > 0, credit, 0.0))
     elif ties == "pessimistic":
         hit = ops.where(above == guesses, 1.0, ops.where(above + on == guesses, credit, 0.0))
     else:
         hit = (above + on * credit) / guesses
-    return _miss_on_nan(has_nan, hit)
+    return _unless_missed(is_miss, hit)
 
 
 def _cut_and_credit(label: Votes, k: int) -> tuple[Tensor, Tensor]:
@@ -144,8 +144,12 @@ def _soft_top_k_by_index(votes: Tensor, scores: Tensor, k: int) -> Score:
     guess = kernel.first_highest(scores)
     is_inside = kernel.rank(votes, guess, k, by_index=True).above < k
     has_votes = ops.comparable(ops.take(votes, guess)) > 0
-    has_nan = ops.isnan(ops.as_float(kernel.extremes(scores).high))
-    return _miss_on_nan(has_nan, is_inside & has_votes)
+    is_miss = _has_no_guess(kernel.extremes(scores).high)
+    return _unless_missed(is_miss, is_inside & has_votes)
+
+
+def _has_no_guess(best_score: Tensor) -> Tensor:
+    return ops.isnan(ops.as_float(best_score)) | ops.is_ruled_out(best_score)
 
 
 def label_share(label: Label, scores: Scores, k: int) -> Score:
@@ -154,8 +158,9 @@ def label_share(label: Label, scores: Scores, k: int) -> Score:
         return top_k(label, scores, k, "average")
     span = label.kernel.extremes(scores.matrix)
     cut = label.kernel.cut(span, k, label.shares())
-    share = cut.share_above + cut.share_on * _share_of_places(k - cut.above, cut.on)
-    return _miss_on_nan(ops.isnan(ops.as_float(span.high)), ops.clip(share, 0.0, 1.0))
+    share_on = ops.where(ops.is_ruled_out(cut.value), 0.0, cut.share_on)
+    share = cut.share_above + share_on * _share_of_places(k - cut.above, cut.on)
+    return _unless_missed(_has_no_guess(span.high), ops.clip(share, 0.0, 1.0))
 
 
 def recall(label: Label, scores: Scores, k: int) -> Score:
@@ -171,7 +176,7 @@ def precision(label: Label, scores: Scores, k: int) -> Score:
 def _hits_over(divisor: Tensor | float, label: Label, scores: Scores, k: int) -> Score:
     rank, relevance, _ = label.found(scores, k)
     hits = ops.row_sum(relevance * _share_of_places(k - rank.above, rank.tied))
-    return _miss_on_nan(rank.has_nan, hits / divisor)
+    return _unless_missed(rank.is_miss, hits / divisor)
 
 
 def ndcg(label: Label, scores: Scores, k: int) -> Score:
@@ -180,7 +185,7 @@ def ndcg(label: Label, scores: Scores, k: int) -> Score:
     gain = ops.row_sum(grade * _mean_discount(rank, _first_places(scores.matrix, k)))
     best = label.best_grades(k)
     ideal = ops.row_sum(best * _discount(_first_places(best, k)))
-    return _miss_on_nan(rank.has_nan, ops.clip(gain / ops.maximum(ideal, 1e-30), 0.0, 1.0))
+    return _unless_missed(rank.is_miss, ops.clip(gain / ops.maximum(ideal, 1e-30), 0.0, 1.0))
 
 
 def _discount(above: Tensor) -> Tensor:
@@ -189,7 +194,7 @@ def _discount(above: Tensor) -> Tensor:
 
 def _mean_discount(rank: Rank, places: Tensor) -> Tensor:
     """Over the places that an item's tie covers, where those past `places` are worth nothing."""
-    none, last = 0 * _ones(rank.has_nan), places[:, -1:] + 1
+    none, last = 0 * _ones(rank.is_miss), places[:, -1:] + 1
     running_total = ops.concat([none, none + ops.row_cumsum(_discount(places))], 1)
     start, end = [ops.minimum(x, last) for x in (rank.above, rank.above + rank.tied)]
     before, after = [ops.take(running_total, ops.as_integer(x)) for x in (start, end)]
@@ -321,6 +326,12 @@ def label_margin(label: Label, scores: Scores) -> Score:
 
 def label_class_count(label: Label, scores: Scores) -> Score:
     return Score(label.class_count())
+
+
+def has_scores(label: Label, scores: Scores) -> Score:
+    """Defined unless the row holds a NaN, for what would rather refuse that than count a miss."""
+    best = kernel_for(scores.matrix).extremes(scores.matrix).high
+    return Score(label.class_count(), ~ops.isnan(ops.as_float(best)))
 
 
 def users_score(label: Label, scores: Scores) -> Score:

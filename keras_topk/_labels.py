@@ -137,19 +137,17 @@ class Votes(Label):
         return self.kernel.rank(scores.matrix, leaders, k, by_index)
 
     def _find_relevant(self, scores: Scores, k: int) -> Found:
-        """The top k classes. If a tie runs past them, its places get the whole tie's means."""
+        """The top k classes. If a tie runs past them, those listed share all of its votes."""
         top, p = self.kernel.top(scores.matrix, k), self.shares()
         votes, last = ops.take(self.votes.matrix, top.columns), top.values[:, -1:]
         rank = self.kernel.places(top, top.values)
         listed = ops.row_sum(ops.ones_like(rank.above)) - rank.above  # from each tie to the end
-        is_cut = rank.tied > listed
         count, share = self.kernel.votes_on(scores.matrix, last, p)
-        relevance = ops.cast(ops.comparable(votes) > 0, ops.float32)
-        return Found(
-            rank._replace(tied=ops.minimum(rank.tied, listed)),
-            ops.where(is_cut, count / rank.tied, relevance),
-            ops.where(is_cut, share / rank.tied, p.of(votes)),
-        )
+        is_cut, is_out = rank.tied > listed, ops.is_ruled_out(top.values)
+        has_votes = ops.cast(ops.comparable(votes) > 0, ops.float32)
+        relevance = ops.where(is_cut, count / listed, has_votes)
+        grade = ops.where(is_cut, share / listed, p.of(votes))
+        return Found(rank, ops.where(is_out, 0.0, relevance), ops.where(is_out, 0.0, grade))
 
     def best_grades(self, k: int) -> Tensor:
         return self.shares().of(self.kernel.top(self.votes.matrix, k, count_ties=False).values)
@@ -190,7 +188,7 @@ class RelevantIds(Label):
             above = ops.row_min(each.above)
             is_best = each.above == above
             tied = ops.row_max(ops.where(is_best, each.tied, 1.0))
-            rank = Rank(above, tied, None, each.has_nan)
+            rank = Rank(above, tied, None, each.is_miss)
         else:
             theirs = ops.comparable(ops.take(scores.matrix, self._ids))
             best = kernel_for(theirs).first_highest(theirs)

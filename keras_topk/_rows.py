@@ -3,13 +3,13 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
 from keras_topk._backend.ops import Size, Tensor
-from keras_topk._inputs import Batch, Layout
+from keras_topk._inputs import SHARE_ROUNDING, Batch, Layout
 from keras_topk._labels import ClassId, Label, RelevantIds, Votes
 
 
@@ -38,10 +38,18 @@ def _join(join: Callable[[Tensor, Tensor], Tensor], *flags: Tensor | None) -> Te
     return functools.reduce(join, present) if present else None
 
 
-def read_label(batch: Batch, layout: Layout, ignore: tuple[int, ...]) -> Label:
-    mask = batch.class_mask
-    if batch.votes is not None:
-        votes = batch.votes if mask is None else ops.where(mask, ops.as_float(batch.votes), 0.0)
+def _is_among(x: Tensor, ids: Iterable[int]) -> Tensor:
+    return _join(operator.or_, *[x == i for i in ids])
+
+
+def read_label(batch: Batch, layout: Layout, ignore: tuple[int, ...], as_items: bool) -> Label:
+    """`as_items`: every class with weight is relevant, so an ignored class only loses its own."""
+    votes, mask = batch.votes, batch.class_mask
+    if votes is not None:
+        if as_items and ignore:
+            is_kept = ~_is_among(ops.positions(votes), ignore)
+            mask, ignore = _join(operator.and_, mask, is_kept), ()
+        votes = votes if mask is None else ops.where(mask, ops.as_float(votes), 0.0)
         return _read_votes(votes, ignore)
     if batch.relevant is not None:
         return _read_relevant(batch, layout, ignore)
@@ -59,7 +67,7 @@ def _read_class_ids(ids: Tensor, batch: Batch, layout: Layout, ignore: tuple[int
             is_masked = label.is_valid & ~ops.take(batch.class_mask, label.ids)
             label.is_skipped = _join(operator.or_, label.is_skipped, is_masked)
         return label
-    label = read_ids(ids, _first_rounded_id(batch.scores), ignore)
+    label = read_ids(ids, ops.first_rounded_id(batch.scores), ignore)
     if ops.is_float(ids) or ops.is_float(batch.scores):
         return label
     # Integers are only compared with each other, so an unsigned one may wrap around.
@@ -69,9 +77,9 @@ def _read_class_ids(ids: Tensor, batch: Batch, layout: Layout, ignore: tuple[int
 def _read_relevant(batch: Batch, layout: Layout, ignore: tuple[int, ...]) -> Label:
     each = _read_class_ids(batch.relevant, batch, layout, (-1, *ignore))
     grades = ops.as_float(ops.ones_like(each.ids) if batch.grades is None else batch.grades)
-    is_bad = ~(each.is_skipped | (each.is_valid & (grades >= 0) & ops.isfinite(grades)))
+    is_bad = ~(each.is_skipped | (each.is_valid & ops.isfinite(grades)))
     is_valid = ops.row_sum(ops.cast(is_bad, ops.float32)) == 0
-    grades = ops.where(each.is_skipped | is_bad, 0.0, grades)
+    grades = ops.where(each.is_skipped | is_bad, 0.0, ops.maximum(grades, 0.0))
     ids = ops.where(grades > 0, each.ids, ops.row_max(ops.where(grades > 0, each.ids, 0)))
 
     # Sorted by id, and within an id by falling grade, a repeat follows the entry that counts.
@@ -90,15 +98,8 @@ def _read_relevant(batch: Batch, layout: Layout, ignore: tuple[int, ...]) -> Lab
 def _no_and_yes(share_of_yes: Tensor, ignore: tuple[int, ...]) -> Tensor:
     yes = ops.as_float(share_of_yes)
     votes = ops.concat([1 - yes, yes], 1)
-    is_padding = _join(operator.or_, *[yes == i for i in ignore])
+    is_padding = _is_among(yes, ignore)
     return votes if is_padding is None else ops.where(is_padding, 0.0, votes)
-
-
-def _first_rounded_id(x: Tensor) -> float:
-    """Where the type of `x` starts to round neighbouring ids together."""
-    if not ops.is_float(x):
-        return math.inf
-    return {8: 2**53, 4: 2**24}.get(ops.item_size(x), 2**8 if "bfloat" in str(x.dtype) else 2**11)
 
 
 def read_ids(ids: Tensor, count: Size, ignore: tuple[int, ...] = ()) -> ClassId:
@@ -109,14 +110,17 @@ def read_ids(ids: Tensor, count: Size, ignore: tuple[int, ...] = ()) -> ClassId:
     exact = ops.as_float(ids) if ops.is_float(ids) else whole
     is_valid = ops.cast(safe, exact.dtype) == exact
     if ops.is_float(ids):
-        is_valid &= exact < _first_rounded_id(ids)
-    is_skipped = _join(operator.or_, *[exact == i for i in ignore if abs(i) <= largest])
+        is_valid &= exact < ops.first_rounded_id(ids)
+    is_skipped = _is_among(exact, [i for i in ignore if abs(i) <= largest])
     return ClassId(safe, is_valid, is_skipped)
 
 
 def _read_votes(matrix: Tensor, ignore: tuple[int, ...]) -> Label:
+    matrix = kernel_for(matrix).settled(matrix)
     votes = kernel_for(matrix).extremes(matrix)
-    is_valid = (votes.low >= 0) & ops.isfinite(ops.as_float(votes.high))
+    low, high = ops.as_float(votes.low), ops.as_float(votes.high)
+    is_valid = (low >= -SHARE_ROUNDING * ops.clip(high, 0.0, 1.0)) & ops.isfinite(high)
+    votes = votes._replace(low=ops.maximum(votes.low, 0))
     is_skipped = is_valid & (votes.high == 0)
     if ignored := [matrix[:, i : i + 1] for i in ignore if 0 <= i < 2**31 - 1]:
         ignored_leads = ops.comparable(ops.concat(ignored, 1)) == votes.high

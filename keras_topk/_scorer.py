@@ -15,14 +15,15 @@ from keras_topk._backend.ops import Tensor
 from keras_topk._formulas import NO_CUT_OFF, Score
 from keras_topk._inputs import WHOLE_LIST, Batch, Inputs, Layout
 from keras_topk._labels import Label
+from keras_topk._lists import padded
 from keras_topk._rows import Status
 from keras_topk._scores import Scores, SortedIds
-from keras_topk.retrieval import padded
 
 _FIND_ALL_RELEVANT = _formulas.recall, _formulas.precision, _formulas.ndcg
 _TAKE_RELEVANT = *_FIND_ALL_RELEVANT, _formulas.top_k, _formulas.reciprocal_rank
 # Formulas that still reward a better order where the top k holds every class.
 _TELL_PLACES_APART = _formulas.reciprocal_rank, _formulas.ndcg
+_ANY_LABEL = Layout(needs_label=False, ranks=True, takes_relevant=True)
 
 
 def read_scores(batch: Batch, layout: Layout, measures: tuple[Measure, ...] = ()) -> Scores:
@@ -37,14 +38,13 @@ def _only_scores(batch: Batch, _: None) -> Tensor:
 
 def scores_of_product(inputs: Inputs) -> Tensor:
     """A `DotProduct`'s whole matrix, for a few rows."""
-    only = inputs._replace(y_true=None, weights=None, mask=None, relevant=None, grades=None)
-    scores = Layout(needs_label=False, ranks=True).run(_only_scores, only)
+    scores = _ANY_LABEL.run(_only_scores, inputs._replace(weights=None, mask=None, groups=None))
     return ops.reshape(scores, (*ops.shape(inputs.y_pred)[:-1], scores.shape[1]))
 
 
 def with_stored_scores(inputs: Inputs) -> Iterator[Inputs]:
     """For a user's function: the labels and a product's scores, a few samples at a time."""
-    Layout(needs_label=False, ranks=True, takes_relevant=True).check(inputs)
+    _ANY_LABEL.check(inputs)
     samples, *others = inputs.shape_of_scores()
     pieces = [inputs]
     if others and samples and all(others):
@@ -133,8 +133,20 @@ class Scorer:
     def _function_arguments(self, batch: Batch, _: None) -> tuple[Tensor, Tensor]:
         return self.read_label(batch).as_argument(), ops.cast(batch.scores, ops.float32)
 
+    @property
+    def label_reading(self) -> tuple[tuple[int, ...], bool]:
+        return self.ignore_class, bool(self.ignore_class) and self.formula in _FIND_ALL_RELEVANT
+
     def read_label(self, batch: Batch) -> Label:
-        return _rows.read_label(batch, self.layout, self.ignore_class)
+        return _rows.read_label(batch, self.layout, *self.label_reading)
+
+    def refuse_sigmoid_column(self) -> None:
+        if self.formula in (*_FIND_ALL_RELEVANT, _formulas.reciprocal_rank):
+            raise ValueError(
+                f"This metric ranks a row's items by {self.formula.__name__}, but `y_pred` has one "
+                "score a row. For a long table of queries and documents, use keras_topk.Retrieved "
+                "and Relevant. For a sigmoid model's recall or precision, use Keras's own."
+            )
 
     def score(self, batch: Batch, label: Label, scores: Scores) -> Score:
         """Each row's score, which means nothing unless its status says that it is counted."""
@@ -171,14 +183,14 @@ class SharedWork:
     def __init__(self, batch: Batch, measures: tuple[Measure, ...] = ()) -> None:
         self._batch, self._measures = batch, measures
         self._scores: Scores | None = None
-        self._labels: dict[tuple[int, ...], Label] = {}
+        self._labels: dict[Any, Label] = {}
 
     def read(self, scorer: Scorer) -> tuple[Label, Scores]:
-        if scorer.ignore_class not in self._labels:
-            self._labels[scorer.ignore_class] = scorer.read_label(self._batch)
+        if scorer.label_reading not in self._labels:
+            self._labels[scorer.label_reading] = scorer.read_label(self._batch)
         if self._scores is None:
             self._scores = read_scores(self._batch, scorer.layout, self._measures)
-        return self._labels[scorer.ignore_class], self._scores
+        return self._labels[scorer.label_reading], self._scores
 
 
 def in_sharing_order(scorer: Scorer) -> tuple[int, bool]:

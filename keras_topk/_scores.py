@@ -7,9 +7,9 @@ from keras_topk._backend.kernels import kernel_for
 from keras_topk._backend.kernels.portable import Measure, Rank, Shares
 from keras_topk._backend.ops import Size, Tensor
 
-# Two values at the bottom of float32: a masked class ranks below any other, even one at -inf.
-_MASKED, _LOWEST_UNMASKED = -3.4028234e38, -3.4028e38
+_MASKED = -3.4028234e38  # the lowest float32, as -inf would trip checks of numerics
 _UNLISTED = 2.0**32  # a place past any k
+_FEWEST_TO_TELL, _ROWS_READ = 4, 8  # of logits that may really be probabilities
 
 
 class Scores:
@@ -20,14 +20,13 @@ class Scores:
     def __init__(
         self, matrix: Tensor, class_mask: Tensor | None = None, measures: tuple[Measure, ...] = ()
     ) -> None:
-        self._given, self._class_mask = matrix, class_mask
+        self._given, self._class_mask = kernel_for(matrix).settled(matrix), class_mask
         self._measures = measures  # which some formula will ask for
         self._shares: dict[bool, tuple[tuple[Measure, ...], Shares]] = {}
-        self.matrix = matrix  # to rank by
+        self.matrix = self._given  # to rank by
         if class_mask is not None:
-            self._given = x = ops.as_float(matrix)
-            unmasked = ops.where(x < _LOWEST_UNMASKED, _LOWEST_UNMASKED, x)
-            self.matrix = ops.where(class_mask, unmasked, _MASKED)
+            self._given = ops.as_float(self._given)
+            self.matrix = ops.where(class_mask, self._given, _MASKED)
 
     def classes(self) -> Size:
         """How many classes there are to choose from: in each row, if some are masked."""
@@ -41,8 +40,9 @@ class Scores:
 
     def places(self, ids: Tensor, k: int) -> Rank:
         """Where each of several ids stands, as far as the top k tell."""
-        kernel = kernel_for(self.matrix)
-        return kernel.places(kernel.top(self.matrix, k), ops.take(self.matrix, ids))
+        kernel, values = kernel_for(self.matrix), ops.take(self.matrix, ids)
+        rank = kernel.places(kernel.top(self.matrix, k), values)
+        return rank._replace(above=ops.where(ops.is_ruled_out(values), _UNLISTED, rank.above))
 
     def shares(self, from_logits: bool, *measures: Measure) -> Shares:
         """The scores as one distribution a row, with at least these measures of it."""
@@ -52,9 +52,26 @@ class Scores:
             if self._class_mask is not None:
                 x = ops.where(self._class_mask, x, -math.inf if from_logits else 0.0)
             measures = tuple(dict.fromkeys([*self._measures, *measures]))
-            known = measures, kernel_for(x).softmax_sums(x, from_logits, *measures)
-            self._shares[from_logits] = known
+            q = kernel_for(x).softmax_sums(x, from_logits, *measures)
+            if from_logits:
+                q = q._replace(valid=q.valid & ~_are_probabilities(self._given[:_ROWS_READ]))
+            self._shares[from_logits] = known = measures, q
         return known[1]
+
+
+def _are_probabilities(rows: Tensor) -> Tensor:
+    """Whether there are enough rows to tell, and all lie in [0, 1] and sum to 1."""
+
+    def count(flags: Tensor) -> Tensor:
+        return ops.row_sum(ops.cast(flags, ops.float32))
+
+    x = ops.cast(rows, ops.float32)
+    # Values that were once in half precision end in zeros, whatever their type is now.
+    is_coarse = ops.row_max(ops.bitcast(x, ops.int32) & 0x1FFF) == 0
+    error = abs(ops.row_sum(x) - 1)
+    fits = ((error < 1e-3) | (is_coarse & (error < 1e-2))) & (ops.row_min(x) >= 0)
+    fits = ops.reshape(fits, (1, -1))
+    return (count(fits) >= _FEWEST_TO_TELL) & (count(~fits) == 0)
 
 
 class SortedIds(Scores):
@@ -74,11 +91,8 @@ class SortedIds(Scores):
         return self._at(ops.row_min(ops.where(self._ids == ids, places, _UNLISTED)))
 
     def places(self, ids: Tensor, k: int) -> Rank:
-        order = ops.row_argsort(self._ids)
-        rising = ops.take(self._ids, order)
-        first = ops.clip(ops.row_searchsorted(rising, ids, "left"), 0, ops.width(rising) - 1)
-        place = ops.cast(ops.take(order, first), ops.float32)
-        return self._at(ops.where(ops.take(rising, first) == ids, place, _UNLISTED))
+        is_listed, place = ops.find(self._ids, ids)
+        return self._at(ops.where(is_listed, ops.cast(place, ops.float32), _UNLISTED))
 
     def _at(self, above: Tensor) -> Rank:
         return Rank(above, ops.ones_like(above), None, self._has_nan)

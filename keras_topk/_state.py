@@ -2,7 +2,7 @@
 
 The state is a (2, n) float32 array whose two lines add up to the true sums, which gives about
 48 bits on backends that store no float64. Its columns are (correct, total) for each group, then
-the number of invalid rows. Adding two states merges them, on any engine. A sum that overflows
+the number of invalid rows, and of those whose prediction is at fault. Adding two states merges them, on any engine. A sum that overflows
 turns NaN.
 """
 
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from keras_topk._backend import ops
 from keras_topk._backend.ops import Tensor
-from keras_topk._groups import Grouping
+from keras_topk._groups import ConfidenceBins, Grouping
 from keras_topk._inputs import Batch
 from keras_topk._labels import Label
 from keras_topk._scorer import Scorer, read_scores
@@ -30,7 +30,7 @@ class Update:
     @property
     def size(self) -> int:
         """The state's columns."""
-        return 2 * (self.grouping.count if self.grouping else 1) + 1
+        return 2 * (self.grouping.count if self.grouping else 1) + 2
 
     def add_batch(self, batch: Batch, state: Tensor) -> Tensor:
         return self.add_rows(
@@ -41,7 +41,11 @@ class Update:
         score = self.scorer.score(batch, label, scores)
         known = batch.groups if score.confidence is None else score.confidence
         groups = self.grouping.assign(label, scores, known) if self.grouping else None
-        status = self.scorer.status(batch, label, score.is_defined, groups and groups.is_valid)
+        checks = score.is_defined, groups and groups.is_valid, batch.is_one_row
+        status = self.scorer.status(batch, label, *checks)
+        is_defined = status.is_invalid if score.is_defined is None else score.is_defined
+        if isinstance(self.grouping, ConfidenceBins) and groups and groups.is_valid is not None:
+            is_defined = is_defined & groups.is_valid
 
         correct, weight = ops.where(status.is_counted, score.value, 0.0), status.is_counted
         if batch.weights is not None:
@@ -50,7 +54,9 @@ class Update:
         if groups and groups.among is not None:
             among = ops.cast(groups.among, correct.dtype)
             correct, weight = correct / among, ops.cast(weight, among.dtype) / among
-        terms = ops.side_by_side([correct, weight, status.is_invalid])
+        terms = ops.side_by_side(
+            [correct, weight, status.is_invalid, status.is_invalid & ~is_defined]
+        )
         if groups is None:
             return add(state, terms, lambda x: ops.total(x, 0))
 
@@ -80,8 +86,8 @@ def _exact_parts(terms: Tensor, total: Callable[[Tensor], Tensor]) -> list[Tenso
     size = ops.cast(ops.total(ops.total(abs(terms) * 2.0**-29, 0), 0), ops.float32)
     unit = ops.bitcast(ops.maximum(size, 2.0**-90), ops.int32) & _EXPONENT_BITS
     unit = ops.bitcast(unit, ops.float32)
-    units = ops.as_integer(terms / ops.cast(unit, terms.dtype))
+    units = ops.cast(terms / ops.cast(unit, terms.dtype), ops.int32)  # GPUs lack sums of int64
     remainders = terms - ops.cast(units, terms.dtype) * ops.cast(unit, terms.dtype)
-    whole = total(units)
+    whole = ops.cast(total(units), ops.int32)
     halves = [ops.cast(whole & bits, ops.float32) * unit for bits in (~0xFFFF, 0xFFFF)]
     return [*halves, ops.cast(total(remainders), ops.float32)]

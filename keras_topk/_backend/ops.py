@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import keras
+import numpy as np
 
 Tensor: TypeAlias = Any
 DType: TypeAlias = Any
@@ -29,6 +30,7 @@ moveaxis: Callable[[Tensor, int, int], Tensor]
 unstack: Callable[[Tensor], Sequence[Tensor]]
 shape: Callable[[Tensor], Sequence[Size]]
 isnan: _Unary
+isneginf: _Unary
 isfinite: _Unary
 row_sum: _Unary  # like the next three, from a matrix to a column
 row_max: _Unary
@@ -42,12 +44,13 @@ put: Callable[[Tensor, Tensor, Tensor], Tensor]  # sets entries of each row to a
 top: Callable[[Tensor, int], Sequence[Tensor]]  # each row's k largest, or all, and their columns
 row_argsort: _Unary  # equal values keep their order
 row_flip: _Unary
-row_searchsorted: Callable[[Tensor, Tensor, str], Tensor]
 product: Callable[[Tensor, Tensor, Tensor], Tensor]  # a @ b.T; torch writes into a given buffer
 add_to: Callable[[Tensor, Tensor], Tensor] = operator.add  # torch overwrites the first
 segment_sum: Callable[[Tensor, Tensor, int], Tensor]  # the rows, summed by a vector of group ids
+snapshot: Callable[[Any], Tensor]  # a copy, unless `x` is a tensor that can never change
 is_tensor: Callable[[Any], bool]
 has_value: Callable[[Tensor], bool]  # False where it only stands for one, in code being compiled
+is_on_cpu: Callable[[Tensor], bool]
 is_float: Callable[[Tensor], bool]
 item_size: Callable[[Tensor], int]
 
@@ -71,7 +74,9 @@ if BACKEND == "tensorflow":
     take = partial(tf.gather, batch_dims=1)
     row_cumsum, row_flip = partial(_math.cumsum, axis=1), partial(tf.reverse, axis=[1])
     row_argsort = lambda x: as_integer(tf.argsort(x, stable=True))
-    row_searchsorted = lambda x, values, side: as_integer(tf.searchsorted(x, values, side))
+    isneginf = lambda x: _math.is_inf(x) & (x < 0)
+    snapshot = tf.convert_to_tensor
+    is_on_cpu = lambda x: "CPU" in x.device
     is_tensor = lambda x: (
         isinstance(x, tf.Tensor | tf.Variable) and x.dtype != tf.string and x.shape.rank is not None
     )
@@ -87,6 +92,16 @@ if BACKEND == "tensorflow":
         rows = tf.range(tf.shape(x, tf.int64)[0])[:, None] + tf.zeros_like(columns)
         values = tf.broadcast_to(value, tf.shape(columns))
         return tf.tensor_scatter_nd_update(x, tf.stack([rows, columns], -1), values)
+
+    def row_searchsorted(x: Tensor, values: Tensor, side: str) -> Tensor:
+        if x.shape[1] is None or x.shape[1] <= 32:
+            return as_integer(tf.searchsorted(x, values, side))
+        # A binary search, as XLA would store the comparison of every pair.
+        is_before, count = tf.less if side == "left" else tf.less_equal, 0 * as_integer(values)
+        for bit in reversed(range(x.shape[1].bit_length())):
+            more = tf.minimum(count + 2**bit, x.shape[1])
+            count = tf.where(is_before(take(x, more - 1), values), more, count)
+        return count
 
     def _in_one_type(x: Any, y: Any) -> list[Tensor]:
         return [tf.convert_to_tensor(z, (x if tf.is_tensor(x) else y).dtype) for z in (x, y)]
@@ -108,14 +123,16 @@ elif BACKEND == "jax":
     take = partial(jnp.take_along_axis, axis=1, mode="promise_in_bounds")
     product = lambda a, b, _: jnp.inner(a, b, precision="highest")  # or a GPU would round
     put = partial(jnp.put_along_axis, axis=1, inplace=False, mode="promise_in_bounds")
-    # Without the barrier, a later slice makes XLA sort the whole row.
-    top = lambda x, k: jax.lax.optimization_barrier(jax.lax.top_k(x, min(k, x.shape[1])))
+    # Without a barrier, a later slice makes XLA sort the whole row. One on the pair aborts a mesh.
+    top = lambda x, k: [*map(jax.lax.optimization_barrier, jax.lax.top_k(x, min(k, x.shape[1])))]
     row_cumsum, row_flip, row_argsort = (
         partial(f, axis=1) for f in (jnp.cumsum, jnp.flip, jnp.argsort)
     )
     row_searchsorted = lambda x, y, side: jax.vmap(partial(jnp.searchsorted, side=side))(x, y)
     is_tensor = lambda x: isinstance(x, jax.Array)
     has_value = lambda x: not isinstance(x, jax.core.Tracer)
+    isneginf, is_on_cpu = jnp.isneginf, lambda x: jax.default_backend() == "cpu"
+    snapshot = jnp.array  # `fit` frees the buffers of the weights that it replaces
     is_float, item_size = (lambda x: jnp.issubdtype(x.dtype, jnp.floating)), (lambda x: x.itemsize)
 
 elif BACKEND == "torch":
@@ -144,8 +161,13 @@ elif BACKEND == "torch":
     is_tensor = lambda x: (
         isinstance(x, torch.Tensor) and x.layout == torch.strided and not x.is_nested
     )
-    has_value = lambda x: not (torch.compiler.is_compiling() or x.is_meta)
+    has_value = lambda x: not (is_traced() or x.is_meta)
+    isneginf, is_on_cpu = torch.isneginf, lambda x: x.is_cpu
+    snapshot = lambda x: x.detach().clone() if is_tensor(x) else np.array(x)
     is_float, item_size = (lambda x: x.dtype.is_floating_point), (lambda x: x.dtype.itemsize)
+
+    def is_traced() -> bool:
+        return torch._C._are_functorch_transforms_active() or torch.compiler.is_compiling()
 
     def product(a: Tensor, b: Tensor, out: Tensor) -> Tensor:
         # Keras builds a model on the meta device, which has no autocast.
@@ -228,6 +250,31 @@ def comparable(x: Tensor) -> Tensor:
 def nan_where(condition: Tensor, x: Tensor) -> Tensor:
     """Makes NaN as 0 / 0, because a NaN constant would trip the backends' checks of numerics."""
     return where(condition, 0.0, x) / cast(~condition, x.dtype)
+
+
+def is_at_hand(x: Any) -> bool:
+    """Whether the values can be read now, and without waiting for an accelerator."""
+    return not is_tensor(x) or (has_value(x) and is_on_cpu(x))
+
+
+def is_ruled_out(scores: Tensor) -> Tensor:
+    """A score of -inf is never a hit or a guess."""
+    return isneginf(as_float(scores))
+
+
+def first_rounded_id(x: Tensor) -> float:
+    """Where the type of `x` starts to round neighbouring ids together."""
+    if not is_float(x):
+        return math.inf
+    return {8: 2**53, 4: 2**24}.get(item_size(x), 2**8 if "bfloat" in str(x.dtype) else 2**11)
+
+
+def find(lists: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
+    """Whether each of a row's `ids` is in its list, and if so its first place there."""
+    order = row_argsort(lists)
+    rising = take(lists, order)
+    first = clip(as_integer(row_searchsorted(rising, ids, "left")), 0, width(rising) - 1)
+    return take(rising, first) == ids, take(order, first)
 
 
 def may_have_mask(x: Tensor) -> bool:

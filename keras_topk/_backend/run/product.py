@@ -57,7 +57,10 @@ def _without(scores: Tensor, exclude: Tensor) -> tuple[Tensor, Tensor]:
     """The scores with -inf at those ids, and whether each row's are all ids or padding."""
     ids = ops.clip(ops.as_integer(exclude), -1, scores.shape[1] - 1)
     given = ops.as_float(exclude) if ops.is_float(exclude) else ops.as_integer(exclude)
-    is_valid = ops.row_sum(ops.cast(ops.cast(ids, given.dtype) != given, ops.float32)) == 0
+    is_bad = ops.cast(ids, given.dtype) != given
+    if ops.is_float(exclude):
+        is_bad |= given >= ops.first_rounded_id(exclude)
+    is_valid = ops.row_sum(ops.cast(is_bad, ops.float32)) == 0
     # Padding repeats another of the row's ids. With none, it writes the first score back.
     last = ops.row_max(ids)
     value = ops.where(last >= 0, -math.inf, scores[:, :1])
