@@ -59,7 +59,8 @@ def train_and_compare(train, test, epochs):
     watch = keras.callbacks.LambdaCallback(
         on_epoch_end=lambda epoch, logs: logs.update(kt.evaluate([ndcg], held_out, scores()))
     )
-    model.fit(heard, heard, batch_size=128, epochs=epochs, callbacks=[watch], verbose=2)
+    targets = heard / heard.sum(axis=1, keepdims=True).clip(1)  # the loss needs a sum of 1
+    model.fit(heard, targets, batch_size=128, epochs=epochs, callbacks=[watch], verbose=2)
 
     listeners = heard.sum(axis=0)[:, None]
     popular = kt.DotProduct(np.ones((len(heard), 1)), listeners, exclude=train)

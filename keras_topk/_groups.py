@@ -11,8 +11,8 @@ from keras_topk import _formulas, _rows
 from keras_topk._backend import ops
 from keras_topk._backend.ops import Tensor
 from keras_topk._formulas import Score
-from keras_topk._inputs import Layout
 from keras_topk._labels import ClassId, Label, Votes
+from keras_topk._layout import Layout
 from keras_topk._scores import Scores
 
 # A value this close below a bin's edge is on it: in floats, 6/10 - 3/10 is less than 0.3.

@@ -39,6 +39,11 @@ def entries(lists: Any) -> Any:
     return lists.values if isinstance(lists, Ragged) else lists
 
 
+def row_numbers(lists: Any) -> np.ndarray:
+    """The row of each entry, in the order of the flattened entries."""
+    return np.arange(lists.shape[0]).repeat(getattr(lists, "lengths", lists.shape[1]))
+
+
 def mapped(function: Callable[[Any], Any], lists: Any) -> Any:
     """The lists with `function` of their entries."""
     values = function(entries(lists))

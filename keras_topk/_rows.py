@@ -9,8 +9,9 @@ from typing import NamedTuple
 from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
 from keras_topk._backend.ops import Size, Tensor
-from keras_topk._inputs import SHARE_ROUNDING, Batch, Layout
+from keras_topk._inputs import Batch
 from keras_topk._labels import ClassId, Label, RelevantIds, Votes
+from keras_topk._layout import SHARE_ROUNDING, Layout
 
 
 class Status(NamedTuple):

@@ -13,8 +13,9 @@ from keras_topk._backend import ops, run
 from keras_topk._backend.kernels.portable import Measure
 from keras_topk._backend.ops import Tensor
 from keras_topk._formulas import NO_CUT_OFF, Score
-from keras_topk._inputs import WHOLE_LIST, Batch, Inputs, Layout
+from keras_topk._inputs import Batch, Inputs
 from keras_topk._labels import Label
+from keras_topk._layout import WHOLE_LIST, Layout
 from keras_topk._lists import padded
 from keras_topk._rows import Status
 from keras_topk._scores import Scores, SortedIds

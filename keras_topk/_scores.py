@@ -9,7 +9,7 @@ from keras_topk._backend.ops import Size, Tensor
 
 _MASKED = -3.4028234e38  # the lowest float32, as -inf would trip checks of numerics
 _UNLISTED = 2.0**32  # a place past any k
-_FEWEST_TO_TELL, _ROWS_READ = 4, 8  # of logits that may really be probabilities
+FEWEST_TO_TELL, _ROWS_READ = 4, 8  # of logits that may really be probabilities
 
 
 class Scores:
@@ -71,7 +71,7 @@ def _are_probabilities(rows: Tensor) -> Tensor:
     error = abs(ops.row_sum(x) - 1)
     fits = ((error < 1e-3) | (is_coarse & (error < 1e-2))) & (ops.row_min(x) >= 0)
     fits = ops.reshape(fits, (1, -1))
-    return (count(fits) >= _FEWEST_TO_TELL) & (count(~fits) == 0)
+    return (count(fits) >= FEWEST_TO_TELL) & (count(~fits) == 0)
 
 
 class SortedIds(Scores):

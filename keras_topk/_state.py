@@ -2,8 +2,8 @@
 
 The state is a (2, n) float32 array whose two lines add up to the true sums, which gives about
 48 bits on backends that store no float64. Its columns are (correct, total) for each group, then
-the number of invalid rows, and of those whose prediction is at fault. Adding two states merges them, on any engine. A sum that overflows
-turns NaN.
+the number of invalid rows, and of those whose prediction is at fault. Adding two states merges
+them, on any engine. A sum that overflows turns NaN.
 """
 
 from collections.abc import Callable

@@ -13,13 +13,14 @@ OVER_TIE_BREAKS = {"average": np.mean, "optimistic": max, "pessimistic": min}
 
 def orders(values):
     """Every order of the classes that is consistent with the values, best first."""
-    groups = [np.flatnonzero(values == value) for value in np.unique(values)[::-1]]
+    levels = np.unique(values[values > -np.inf])[::-1]  # -inf rules a class out
+    groups = [np.flatnonzero(values == value) for value in levels]
     for parts in itertools.product(*map(itertools.permutations, groups)):
         yield list(itertools.chain(*parts))
 
 
 def first_order(values):
-    return sorted(range(len(values)), key=lambda c: (-values[c], c))
+    return sorted(np.flatnonzero(values > -np.inf), key=lambda c: (-values[c], c))
 
 
 def top_k(label, scores, k, ties="average"):
@@ -27,7 +28,7 @@ def top_k(label, scores, k, ties="average"):
         return 0.0
     if ties == "first":
         return float(np.argmax(label) in first_order(scores)[:k])
-    hits = [float(label[order[:k]].max() == label.max()) for order in orders(scores)]
+    hits = [float(label[order[:k]].max(initial=0) == label.max()) for order in orders(scores)]
     return OVER_TIE_BREAKS[ties](hits)
 
 
@@ -45,7 +46,7 @@ def reciprocal_rank(label, scores, k, ties="average"):
 
 
 def soft_top_k(label, scores, k, ties="average"):
-    if np.isnan(scores).any():
+    if np.isnan(scores).any() or scores.max() == -np.inf:
         return 0.0
     if ties == "first":
         guess = np.argmax(scores)

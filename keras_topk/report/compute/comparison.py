@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_topk import _formulas
-from keras_topk._inputs import Layout
+from keras_topk._layout import Layout
 from keras_topk._scorer import Scorer
 from keras_topk.report.compute import entries, figures, row_scores
 from keras_topk.report.compute.entries import Entry, MetricSums
@@ -49,7 +49,7 @@ def _which_rows_count(reader: Reader) -> Scorer:
     """A logit that is taken for a probability would move the threshold of a metric that ranks."""
     if reader.is_binary and not reader.from_logits:
         return Scorer.of(_formulas.confidence, {"from_logits": False})
-    return Scorer(_formulas.label_class_count, (), (), Layout(takes_relevant=True))
+    return Scorer(_formulas.has_scores, (), (), Layout(takes_relevant=True))
 
 
 def analyse(
@@ -65,12 +65,14 @@ def analyse(
     labels = LabelSummary(reader.samples.voters)
     for chunk in chunks:
         scores = rows.score(chunk)
-        if (is_counted := ~np.isnan(scores[0][COUNTED])).any():
+        if (is_counted := ~np.isnan([*scores[0].values()]).all(0)).any():
             sums.add(sampling.add(chunk, is_counted, scores))
             if chunk.labels is not None:
-                labels.add(VoteEntries(chunk.labels[is_counted]))
+                counted = chunk if is_counted.all() else chunk.select(is_counted)
+                labels.add(VoteEntries(counted.labels), counted.models)
     data, kept = sampling.describe(reader.rows), [figure for figure, _ in metrics]
     if defaults and labels.kind() == "multi_hot":  # which is no distribution to be near to
+        labels.refuse_sigmoid_head()
         kept = kept[:1]
     elif defaults:
         unwanted = "top_1_label_share" if labels.is_hard else "top_1_accuracy"

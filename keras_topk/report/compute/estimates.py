@@ -29,13 +29,17 @@ class Variance(NamedTuple):
 
 
 def _between_units(sums: Sums, series: int, column: int) -> tuple[np.ndarray, Variance]:
-    """The mean, and G / (G - 1) * the sum over the G units of (S - mean W)² / (sum W)²."""
+    """The mean, and G / (G - 1) * the sum over the units of (S - mean W)² / (sum W)².
+
+    G is Kish's count of the units, as one that outweighs the rest leaves little to vary.
+    """
     sums.close()
     s, sw, ss = (x[series, column] for x in (sums.s, sums.sw, sums.ss))
-    mean, freedom = s / sums.w, np.where(sums.units > 1, sums.units - 1, np.nan)
+    mean, units = s / sums.w, sums.w**2 / sums.ww
+    freedom = np.where((sums.units > 1) & (units > 1), units - 1, np.nan)
     spread = ss - 2 * mean * sw + mean**2 * sums.ww
     spread = np.where(spread < 1e-13 * ss, 0, spread)  # what is left is rounding
-    variance = sums.units / freedom * spread / sums.w**2
+    variance = units / freedom * spread / sums.w**2
     return mean, Variance(np.where(sums.ww > 1e-280, variance, np.nan), freedom)
 
 

@@ -89,18 +89,18 @@ def _worsened_groups(data: Data, by: str) -> Table:
 
 def _groups(data: Data, by: str) -> Table:
     title, order = choice.worst_groups(data, by)
-    rows = []
+    rows, has_f1 = [], by == "class" and "f1_by_class" in data
     for index in order:
         group = choice.groups_by(data, by)[index]
         others = {"Reference": group["reference"]} if "reference" in group else {}
-        if by == "class":
+        if has_f1:
             others["Precision"] = data["precision_by_class"]["groups"][index]
             others["F1"] = data["f1_by_class"]["groups"][index]
-        cells = value_cells(group, True, "Top-1 (recall)" if by == "class" else "Top-1")
+        cells = value_cells(group, True, "Top-1 (recall)" if has_f1 else "Top-1")
         cells |= {name: number(x["value"], True) for name, x in others.items()}
         rows.append({"Group": group["label"], **cells, "Rows": count(group["rows"])})
     note = "Precision and F1 use the confusion counts, which share out tied labels differently."
-    has_ties = by == "class" and data["labels"]["tied_rows"]
+    has_ties = has_f1 and data["labels"]["tied_rows"]
     return table(title, rows if len(rows) > 1 else [], note if has_ties else "")
 
 
