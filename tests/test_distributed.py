@@ -6,7 +6,15 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from distributed.common import as_logs, make_data, make_metrics, make_more_metrics
+from distributed.common import (
+    as_logs,
+    make_data,
+    make_metrics,
+    make_model,
+    make_more_metrics,
+    report_logs,
+    retrieval_logs,
+)
 from helpers import KERAS_VERSION, ROOT, near, only_on, run_python
 
 
@@ -50,7 +58,8 @@ def assert_all_match(results, expected):
 
 @only_on("tensorflow")
 def test_mirrored_strategy(few, many):
-    assert_all_match(run("mirrored.py"), {"fit": many, "loop": few, "merged": few})
+    whole_sets = {"report": report_logs(make_model()), "retrieval": retrieval_logs()}
+    assert_all_match(run("mirrored.py"), {"fit": many, "loop": few, "merged": few} | whole_sets)
 
 
 @only_on("tensorflow")
@@ -62,7 +71,10 @@ def test_multi_worker_mirrored_strategy(few):
 @only_on("jax")
 def test_data_parallel_and_a_sharded_class_axis(few, many):
     setups = "Auto class axis", "Explicit class axis", "Explicit class axis, in the caller's jit"
-    assert_all_match(run("jax_devices.py"), dict.fromkeys(setups, few) | {"fit": many})
+    setups += "Auto evaluate", "Explicit evaluate", "evaluate within the mesh"
+    expected = dict.fromkeys(setups, few) | {"fit": many, "report": report_logs(make_model())}
+    retrievals = "Auto retrieval", "Explicit retrieval", "retrieval within the mesh"
+    assert_all_match(run("jax_devices.py"), expected | dict.fromkeys(retrievals, retrieval_logs()))
 
 
 @only_on("torch")

@@ -96,6 +96,7 @@ def test_cifar10h_report(run_example, data_folder, tmp_path):
     assert "one voter" in run_example("cifar10h_report.py", *files, "--output", "report.json")
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["rows"], report["class_names"][3]) == (10_000, "cat")
+    assert 0.92 < report["top_1_accuracy"]["value"] < 0.94
 
 
 @pytest.mark.any_backend
@@ -135,6 +136,12 @@ def test_lastfm_recommender(run_example, made_up_plays):
     assert len(by_epoch) == 5
     assert by_epoch[0] < by_epoch[-1]
     assert '"trained" is better than "most popular" on ndcg_at_20' in printed
+
+
+def test_lastfm_recommender_learns_the_real_files(run_example, data_folder):
+    files = [data_folder / "lastfm" / name for name in ("data1.txt", "test1.txt")]
+    by_epoch = figures("test_ndcg_at_20", run_example("lastfm_recommender.py", *files))
+    assert by_epoch[-1] > max(0.18, 0.95 * max(by_epoch))
 
 
 @pytest.mark.any_backend

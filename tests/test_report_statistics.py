@@ -47,20 +47,24 @@ def test_weighted_clusters_follow_the_definition(rng):
     weights, clusters, sites = rng.random(200), rng.integers(0, 12, 200), rng.integers(0, 2, 200)
     report = analyse(ids, scores, sample_weight=weights, clusters=clusters, groups={"site": sites})
 
+    def kish(rows):
+        sizes = np.bincount(clusters[rows], weights[rows])
+        return sizes.sum() ** 2 / (sizes**2).sum()
+
     def mean_and_variance(s, rows):
         mean = np.average(s[rows], weights=weights[rows])
         units = pd.Series(weights * (s - mean))[rows].groupby(clusters[rows]).sum()
-        return mean, len(units) / (len(units) - 1) * (units**2).sum() / weights[rows].sum() ** 2
+        return mean, kish(rows) / (kish(rows) - 1) * (units**2).sum() / weights[rows].sum() ** 2
 
     for site in (0, 1):
         rows = sites == site
         mean, variance = mean_and_variance(-np.log(scores[np.arange(200), ids]), rows)
-        expected = stats.t.interval(0.95, len(set(clusters[rows])) - 1, mean, variance**0.5)
+        expected = stats.t.interval(0.95, kish(rows) - 1, mean, variance**0.5)
         assert report["cross_entropy_by_site"]["groups"][site]["interval"] == close(list(expected))
 
         mean, variance = mean_and_variance(scores.argmax(1) == ids, rows)
         n = min(mean * (1 - mean) / variance, rows.sum())
-        n *= (stats.norm.ppf(0.975) / stats.t.ppf(0.975, len(set(clusters[rows])) - 1)) ** 2
+        n *= (stats.norm.ppf(0.975) / stats.t.ppf(0.975, kish(rows) - 1)) ** 2
         for bound in report["top_1_accuracy_by_site"]["groups"][site]["interval"]:
             # Wilson's bounds are where the score test reaches 5%.
             assert abs(bound - mean) / (bound * (1 - bound) / n) ** 0.5 == close(
@@ -220,6 +224,36 @@ def test_accuracy_intervals_cover_with_few_clusters(rng, clusters):
     covered = np.mean((table.low <= 0.75) & (table.high >= 0.75))
     print(f"{clusters} clusters: {covered:.1%} covered")
     assert 0.93 <= covered < (0.999 if clusters < 10 else 0.97)
+
+
+CLUSTER_SIZES = {
+    "one of 1,000 and 39 of 25": lambda rng: np.array([1000, *[25] * 39]),
+    "10 lognormal": lambda rng: np.ceil(rng.lognormal(3, 1, 10)),
+    "30 lognormal": lambda rng: np.ceil(rng.lognormal(3, 1, 30)),
+    "100 of Zipf size": lambda rng: np.ceil(300 / np.arange(1, 101)),
+}
+
+
+@pytest.mark.parametrize("design", CLUSTER_SIZES)
+def test_equal_models_rarely_differ_over_unequal_clusters(rng, design):
+    sizes = np.array([CLUSTER_SIZES[design](rng) for _ in range(1000)], int)
+    clusters = np.arange(sizes.size).repeat(sizes.ravel())
+    models = {
+        name: as_scores(rng.random(len(clusters)) < rng.beta(3, 1, sizes.size)[clusters])
+        for name in "ab"
+    }
+    options = {"groups": {"trial": clusters // sizes.shape[1]}, "clusters": clusters}
+    metrics = [kt.TopKCategoricalAccuracy(1), kt.BrierScore()]
+    table = kt.compare(0 * clusters, models, metrics=metrics, **options).to_frame()
+    for name, lines in table.query("model == 'b' and grouping == 'trial'").groupby("metric"):
+        print(f"{design}, {name}: {(lines.p_value < 0.05).mean():.1%} called different")
+        assert 0.005 < (lines.p_value < 0.05).mean() <= 0.08
+
+
+def test_reliability_bins_get_wilsons_interval_on_hard_labels():
+    wilson = stats.binomtest(11, 12).proportion_ci(method="wilson")
+    groups = analyse([0] * 11 + [1], [ROW] * 12)["top_1_label_share_by_confidence"]["groups"]
+    assert [group["interval"] for group in groups if group["rows"]] == [close(list(wilson))]
 
 
 def test_equal_groups_are_rarely_blamed_and_a_weak_one_is_named(rng):

@@ -27,6 +27,7 @@ def make_metrics():
     return [
         kt.ByClass(kt.SoftTopKAccuracy(), CLASSES),
         kt.ByMargin(kt.TopKCategoricalAccuracy(2), 2, log_groups=True),
+        kt.RecallAtK(3),
     ]
 
 
@@ -53,6 +54,22 @@ def make_model():
     model = keras.Model(inputs, keras.layers.PReLU()(inputs))
     model.compile(keras.optimizers.SGD(0.0), "mse", weighted_metrics=make_more_metrics())
     return model
+
+
+def retrieval_logs(place=lambda x: x):
+    """`place` puts the queries on the devices."""
+    rng = np.random.default_rng(0)
+    queries, items = (rng.standard_normal((n, 4), "float32") for n in (48, CLASSES))
+    best = np.argsort(-queries @ items.T)[:, :9]
+    scores = kt.DotProduct(place(queries), items, exclude=best[:, :2])
+    metrics = [kt.NDCG(5), kt.RecallAtK(5), kt.MeanReciprocalRank()]
+    return kt.evaluate(metrics, kt.Relevant(best[:, 3::2]), scores)
+
+
+def report_logs(model):
+    scores, votes, _ = make_data()
+    report = kt.Report.from_model(model, scores, votes, batch_size=16, verbose=False).to_dict()
+    return {key: report[key]["value"] for key in ("top_1_accuracy", "brier_score")}
 
 
 def as_logs(metrics, results=None):
