@@ -15,8 +15,6 @@ from keras_topk.report.compute.entries import TEXT_COLUMNS
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_SUFFIXES = (".html", ".png", ".svg", ".pdf", ".json")
-
 
 def from_extra(module: str) -> ModuleType:
     """Imports a module that needs the `report` extra."""
@@ -39,6 +37,7 @@ def checked_title(title: Any) -> str | None:
 class Output:
     """A subclass gives its data, its lines for pandas, and its content for a page or a figure."""
 
+    _suffixes: tuple[str, ...] = (".html", ".png", ".svg", ".pdf", ".json")
     _data: dict[str, Any]
     _lines: Callable[[], Sequence[dict[str, Any]]]
     _content: Callable[[], Any]
@@ -52,18 +51,19 @@ class Output:
         frame = from_extra("pandas").DataFrame(self._lines())
         return frame.astype(dict.fromkeys(frame.columns.difference([*TEXT_COLUMNS, "runs"]), float))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes .html, .png, .svg, .pdf or .json. On failure, an existing file stays intact."""
-        suffix = Path(path).suffix.lower()
-        if suffix not in _SUFFIXES:
-            raise ValueError(f"`path` must end in one of {_SUFFIXES}. Received: {path!r}")
+    def _as_bytes(self, suffix: str) -> bytes:
         if suffix == ".json":
-            content = json.dumps(self._data, indent=1, allow_nan=False).encode()
-        elif suffix == ".html":
-            content = from_extra(".draw.layout").html(self._content(), standalone=True).encode()
-        else:
-            content = from_extra(".draw.layout").as_bytes(self._content(), suffix[1:])
-        target = Path(path).resolve()
+            return json.dumps(self._data, indent=1, allow_nan=False).encode()
+        if suffix == ".html":
+            return from_extra(".draw.layout").html(self._content(), standalone=True).encode()
+        return from_extra(".draw.layout").as_bytes(self._content(), suffix[1:])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes .html, .png, .svg, .pdf, .json or a comparison's .tex, whole or not at all."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in self._suffixes:
+            raise ValueError(f"`path` must end in one of {self._suffixes}. Received: {path!r}")
+        content, target = self._as_bytes(suffix), Path(path).resolve()
         if not target.parent.is_dir():
             raise FileNotFoundError(f"There is no folder {target.parent} to save the report in.")
         partial = target.with_name(f".{uuid.uuid4().hex}.partial")

@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_topk import _formulas
-from keras_topk._layout import Layout
-from keras_topk._scorer import Scorer
 from keras_topk.report.compute import entries, figures, row_scores
+from keras_topk.report.compute.blocks import BlockStates
 from keras_topk.report.compute.entries import Entry, MetricSums
 from keras_topk.report.compute.figures import ChosenMetric
 from keras_topk.report.compute.labels import LabelSummary, VoteEntries
@@ -45,13 +43,6 @@ class Runs(NamedTuple):
         return cls(names, Models(list(runs.values()), first))
 
 
-def _which_rows_count(reader: Reader) -> Scorer:
-    """A logit that is taken for a probability would move the threshold of a metric that ranks."""
-    if reader.is_binary and not reader.from_logits:
-        return Scorer.of(_formulas.confidence, {"from_logits": False})
-    return Scorer(_formulas.has_scores, (), (), Layout(takes_relevant=True))
-
-
 def analyse(
     reader: Reader, chunks: Iterable[Chunk], runs: Runs, metrics: list[ChosenMetric], defaults: bool
 ) -> Entry:
@@ -59,25 +50,26 @@ def analyse(
     if reader.is_binary:
         figures.require_reading(metrics, reader.from_logits)
     advice = row_scores.FOR_DEFAULT_METRICS if defaults else row_scores.FOR_OWN_METRIC
-    scorers = {COUNTED: _which_rows_count(reader)} | {x.key: scorer for x, scorer in metrics}
+    scorers = {COUNTED: row_scores.which_rows_count(reader)} | figures.scorers_of(metrics)
     rows, sampling = RowScores(reader, scorers, advice), Sampling(reader.unit)
     sums = MetricSums(metrics, reader.samples.groupings, sampling, runs.models)
-    labels = LabelSummary(reader.samples.voters)
+    labels, blocks = LabelSummary(reader.samples.voters), BlockStates(metrics, reader, runs.models)
     for chunk in chunks:
         scores = rows.score(chunk)
+        blocks.add(chunk)
         if (is_counted := ~np.isnan([*scores[0].values()]).all(0)).any():
             sums.add(sampling.add(chunk, is_counted, scores))
             if chunk.labels is not None:
                 counted = chunk if is_counted.all() else chunk.select(is_counted)
                 labels.add(VoteEntries(counted.labels), counted.models)
-    data, kept = sampling.describe(reader.rows), [figure for figure, _ in metrics]
+    data, kept = sampling.describe(reader.rows), [metric.figure for metric in metrics]
     if defaults and labels.kind() == "multi_hot":  # which is no distribution to be near to
         labels.refuse_sigmoid_head()
         kept = kept[:1]
     elif defaults:
         unwanted = "top_1_label_share" if labels.is_hard else "top_1_accuracy"
         kept = [figure for figure in kept if figure.key != unwanted]
-    by_key = sums.finish()
+    by_key = sums.finish() | blocks.finish()
     return data | {
         "reference": runs.names[runs.models.reference],
         "models": {name: len(x) for name, x in zip(runs.names, runs.models.runs, strict=True)},

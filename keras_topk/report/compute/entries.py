@@ -26,9 +26,18 @@ def listed(estimate: estimates.Estimate, **others: np.ndarray) -> list[Entry]:
     return [dict(zip(keys, line, strict=True)) for line in lines]
 
 
+def spread(by_run: np.ndarray) -> dict[str, np.ndarray]:
+    return {"std": by_run.std(0, ddof=1)} if len(by_run) > 1 else {}
+
+
+@np.errstate(all="ignore")
 def of_model(sums: Sums, column: int, model: int, sampling: Sampling) -> list[Entry]:
-    mean = estimates.mean(sums, column, model, sampling.is_plain)
-    return listed(mean, rows=sums.rows, support=sums.w * sampling.weight_scale)
+    mean, by_run = (
+        estimates.mean(sums, column, model, sampling.is_plain),
+        sums.by_run(column, model),
+    )
+    std = spread(np.exp(by_run) if sums.figures[column].is_log else by_run)
+    return listed(mean, rows=sums.rows, support=sums.w * sampling.weight_scale, **std)
 
 
 def paired(
@@ -105,6 +114,7 @@ def line(names: Sequence[str | None], figure: Entry, runs: int) -> Entry:
         difference=difference["value"], difference_low=difference_low,
         difference_high=difference_high, p_value=difference["p_value"],
         adjusted_p_value=difference.get("adjusted_p_value", difference["p_value"]),
+        std=figure.get("std"),
     )  # fmt: skip
 
 
@@ -133,8 +143,9 @@ class MetricSums:
         self._groupings, self._sampling = groupings, sampling
         counts = {None: 1} | {by: len(labels) for by, labels in groupings.items()}
         self._sums = [
-            (by, Sums([figure], sampling.unit, models, count))
-            for figure, _ in metrics
+            (by, Sums([metric.figure], sampling.unit, models, count))
+            for metric in metrics
+            if metric.is_mean
             for by, count in counts.items()
         ]
 

@@ -43,10 +43,17 @@ def _between_units(sums: Sums, series: int, column: int) -> tuple[np.ndarray, Va
     return mean, Variance(np.where(sums.ww > 1e-280, variance, np.nan), freedom)
 
 
-def _between_runs(sums: Sums, column: int, *models: int) -> list[Variance]:
-    """s² / runs, for each of the models that has several."""
-    means = [sums.s_by_run[list(sums.models.runs[model]), column] / sums.w for model in models]
-    return [Variance(x.var(0, ddof=1) / len(x), len(x) - 1) for x in means if len(x) > 1]
+def _between_runs(*models: np.ndarray) -> list[Variance]:
+    """s² / runs, for each model that has several. A model has a line for each of its runs."""
+    return [Variance(x.var(0, ddof=1) / len(x), len(x) - 1) for x in models if len(x) > 1]
+
+
+@np.errstate(all="ignore")
+def jackknife(left_out: np.ndarray, weights: np.ndarray) -> Variance:
+    """From a figure without each block in turn. The freedom goes by Kish's count of the blocks."""
+    blocks, shares = len(weights), weights / weights.sum()
+    variance = (blocks - 1) / blocks * ((left_out - left_out.mean()) ** 2).sum(keepdims=True)
+    return Variance(variance, np.array([1 / (shares @ shares) - 1 if blocks > 1 else np.nan]))
 
 
 def _added(first: Variance, *others: Variance) -> Variance:
@@ -90,7 +97,7 @@ def effective_rows(sums: Sums, column: int, model: int, is_plain: bool) -> np.nd
     has_larger_units = (sums.units > 1) & (sums.units < sums.rows - 1e-6)
     runs = [
         Variance(np.where(of_one_row > 0, x.value / of_one_row, 0), x.freedom)
-        for x in _between_runs(sums, column, model)
+        for x in _between_runs(sums.by_run(column, model))
     ]
     total = _added(Variance(1 / rows, np.where(has_larger_units, units.freedom, np.inf)), *runs)
     return (_Z / _t(total.freedom)) ** 2 / total.value
@@ -102,7 +109,7 @@ def mean(sums: Sums, column: int, model: int, is_plain: bool) -> Estimate:
     if figure.is_accuracy:
         bounds = _wilson(value, effective_rows(sums, column, model, is_plain))
     else:
-        bounds = _student(value, _added(units, *_between_runs(sums, column, model)))
+        bounds = _student(value, _added(units, *_between_runs(sums.by_run(column, model))))
         # Rows that are all 0 or all 1 have no variance, which is no proof that none could differ.
         is_extreme = (units.value == 0) & np.isin(value, (0, 1))
         if figure.range == FRACTION and is_extreme.any():
@@ -112,26 +119,41 @@ def mean(sums: Sums, column: int, model: int, is_plain: bool) -> Estimate:
     return Estimate(*(np.exp(estimate) if figure.is_log else estimate))
 
 
+def _tested(value: np.ndarray, variance: Variance, differing: Any) -> tuple[Estimate, np.ndarray]:
+    """A difference with its interval and two-sided p-value, where `differing` units differ."""
+    from scipy.special import stdtr
+
+    t = np.where((value == 0) & (variance.value == 0), 0, value / np.sqrt(variance.value))
+    least = np.minimum(2.0 ** (1 - differing), 1)  # a sign test's lowest
+    p_value = np.maximum(2 * stdtr(variance.freedom, -abs(t)), least)
+    low, high = _student(value, variance)
+    stretched = np.where(p_value >= LEVEL, [np.minimum(low, 0), np.maximum(high, 0)], [low, high])
+    return Estimate(value, *stretched), p_value
+
+
+@np.errstate(all="ignore")
+def of_runs(
+    ours: np.ndarray, theirs: np.ndarray, variance: Variance, differing: int
+) -> tuple[Estimate, np.ndarray]:
+    """As `difference`, from each run's figure and the `variance` that the test set adds."""
+    variance = _added(variance, *_between_runs(ours, theirs))
+    return _tested(ours.mean(0) - theirs.mean(0), variance, differing)
+
+
 @np.errstate(all="ignore")
 def difference(sums: Sums, column: int, model: int) -> tuple[Estimate, np.ndarray]:
     """The model minus the reference, and the two-sided p-value."""
-    from scipy.special import stdtr
-
     figure, models, place = sums.figures[column], sums.models, sums.models.compared().index(model)
     value, units = _between_units(sums, len(models.runs) + place, column)
     if figure.is_accuracy:  # rows that never differ are no proof that none could
         units = units._replace(value=units.value + 1 / sums.rows**2)
-    variance = _added(units, *_between_runs(sums, column, model, models.reference))
-    t = np.where((value == 0) & (variance.value == 0), 0, value / np.sqrt(variance.value))
-    least = np.minimum(2 ** (1 - sums.differing_units[place, column]), 1)  # a sign test's lowest
-    p_value = np.maximum(2 * stdtr(variance.freedom, -abs(t)), least)
+    runs = _between_runs(sums.by_run(column, model), sums.by_run(column, models.reference))
+    change, p_value = _tested(value, _added(units, *runs), sums.differing_units[place, column])
     if figure.is_log:  # a difference of exponentials is no mean of rows, but has the mean's sign
         ours, theirs = np.exp(sums.s[[model, models.reference], column] / sums.w)
         return Estimate(ours - theirs, value * np.nan, value * np.nan), p_value
     widest = figure.range[1] - figure.range[0]
-    low, high = np.clip(_student(value, variance), -widest, widest)
-    stretched = np.where(p_value >= LEVEL, [np.minimum(low, 0), np.maximum(high, 0)], [low, high])
-    return Estimate(value, *stretched), p_value
+    return Estimate(value, *np.clip(change[1:], -widest, widest)), p_value
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ ROUNDING = 1e-6  # row scores are float32, so a smaller relative difference mean
 class Models(NamedTuple):
     """For each model, which of a chunk's predictions are its training runs."""
 
-    runs: Sequence[Sequence[int]] = ((0,),)
+    runs: Sequence[list[int]] = ([0],)
     reference: int = 0
 
     def compared(self) -> list[int]:
@@ -136,6 +136,10 @@ class Sums:
             np.subtract(terms[model], terms[self.models.reference], out=terms[series])
         return terms
 
+    def by_run(self, column: int, model: int) -> np.ndarray:
+        """Each run's mean in each group, for a model that has several runs."""
+        return self.s_by_run[self.models.runs[model], column] / self.w
+
     @np.errstate(invalid="ignore")
     def close(self, below: float = np.inf) -> None:
         """Adds the units that are complete: by default, all."""
@@ -192,9 +196,8 @@ class Sampling:
                 f"`sample_weight` runs from {self._lightest:.3g} to {self._heaviest:.3g}, which is "
                 "too much to add up. Scale the weights, and set the negligible ones to 0."
             )
-        units = chunk.positions[:, 0] if chunk.clusters is None else chunk.clusters
         groups, *scores = ({key: x[key][counted] for key in x} for x in (chunk.groups, *scores))
-        rows = CountedRows(scores, weights / self.weight_scale, units[counted], groups)
+        rows = CountedRows(scores, weights / self.weight_scale, chunk.units[counted], groups)
         self._counts.add(rows)
         return rows
 

@@ -1,5 +1,6 @@
 """What a report or a comparison shows, in one shape for the page and for the figure."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from keras_topk.report.text import choice, comparison, sentences, tables
 from keras_topk.report.text.formats import Data
 
 _PICTURES_UNFOLDED = 2
+_ADVICE = re.compile(r"; [^;.]*(`|\(\))[^;.]*")  # a clause that names code is for the programmer
 
 
 class Section(NamedTuple):
@@ -40,15 +42,14 @@ def of_report(data: Data, examples: tables.Examples, title: str | None) -> Conte
         tiles = choice.main_results(data) if question == sentences.GOOD else []
         section = Section(question, answer, shown, folded, all_tables.get(question, []), tiles)
         sections += [section] if answer or found else []
-    overview = sentences.overview(data)
-    return Content(title, "Classifier report", overview, sections, data["interval_method"], panels)
+    overview, method = sentences.overview(data), _ADVICE.sub("", data["interval_method"])
+    return Content(title, "Classifier report", overview, sections, method, panels)
 
 
 def of_comparison(data: Data, title: str | None) -> Content:
     panels = dict(metric_panels.of_comparison(data))
     question = "Which model is better?" if len(data["models"]) > 1 else sentences.GOOD
-    by_group = [comparison.group_table(data, by) for by in data["groupings"]]
-    all_tables = [comparison.overall_table(data), *by_group]
-    section = Section(question, comparison.answer(data), [*panels.values()], [], all_tables)
-    overview = comparison.overview(data)
-    return Content(title, "Model comparison", overview, [section], data["interval_method"], panels)
+    found = [x._replace(note=_ADVICE.sub("", x.note)) for x in comparison.all_tables(data)]
+    section = Section(question, comparison.answer(data), [*panels.values()], [], found)
+    overview, method = comparison.overview(data), _ADVICE.sub("", data["interval_method"])
+    return Content(title, "Model comparison", overview, [section], method, panels)

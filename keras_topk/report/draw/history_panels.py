@@ -25,18 +25,20 @@ def _label_epochs(axes: Axes, ylabel: str) -> None:
     axes.set(xlabel="Epoch", ylabel=ylabel)
 
 
+def _line(axes: Axes, curve: Curve, **style: Any) -> Line2D:
+    """With no marker, which could pass for the best epoch, unless it is a single point."""
+    return axes.plot(*curve, marker="o" if len(curve.values) == 1 else "", **style)[0]
+
+
 def _by_epoch(curves: dict[str, Curve], ylabel: str, axes: Axes) -> None:
     names = list(dict.fromkeys(key.removeprefix("val_") for key in curves))[:_MOST_LOGS]
     handles = {}
     for place, name in enumerate(names):
-        style = style_of(name, spare=place)
-        for turn, (key, dashes) in enumerate([(name, "--"), (f"val_{name}", "-")], 2 * place):
-            if curve := curves.get(key):
-                # The curves take turns at having a marker, so that equal ones stay visible.
-                every = max(2 * len(names), len(curve.values) // 8)
-                marked = slice(turn % len(curve.values), None, every)
-                axes.plot(*curve, linestyle=dashes, markevery=marked, linewidth=1.2, **style)
-        handles[clipped(name)] = Line2D([], [], linestyle="", **style)
+        color = style_of(name, spare=place)["color"]
+        for key, dashes in [(name, "--"), (f"val_{name}", "-")]:
+            if key in curves:
+                _line(axes, curves[key], color=color, linestyle=dashes, linewidth=1.2)
+        handles[clipped(name)] = Line2D([], [], color=color, linewidth=5)
     if any(name in curves for name in names):
         handles["training"] = Line2D([], [], color=DARK, linestyle="--")
     if any(key.startswith("val_") for key in curves):
@@ -54,12 +56,11 @@ def _classes_by_epoch(data: Data, name: str, curves: dict[str, Curve], axes: Axe
     metric = name.removeprefix("val_").removesuffix("_by_class")
     sign = -1 if history.direction_of(data, metric) == "down" else 1
     worst_first = sorted(curves, key=lambda c: sign * curves[c].values[-1])
-    style = style_of(metric, spare=0)
-    handles = {}
+    color, handles = style_of(metric, spare=0)["color"], {}
     for label, dashes in zip(worst_first, _DASHES, strict=False):
-        marker = style["marker"] if len(curves[label].values) == 1 else ""
-        line = {"color": style["color"], "marker": marker, "linestyle": dashes, "zorder": 3}
-        (handles[clipped(label)],) = axes.plot(*curves[label], **line)
+        handles[clipped(label)] = _line(
+            axes, curves[label], color=color, linestyle=dashes, zorder=3
+        )
     others = worst_first[len(handles) : 30]
     for label in others:
         key = "the others" if len(curves) <= 30 else f"next {len(others)} worst"

@@ -109,11 +109,15 @@ def _heading(content: Content) -> list[str | None]:
     return [content.title, *(" ".join(x.sentences) for x in content.sections), content.overview]
 
 
+def _unasked(content: Content) -> list[Panel]:
+    return [panel for panel in content.panels.values() if panel.question is not None]
+
+
 def in_pyplot(content: Content, names: Iterable[str] | None = None) -> Figure:
     from matplotlib import pyplot  # saving needs no window, so only this picks a display
 
     if names is None:
-        return _grid([*content.panels.values()], _heading(content), pyplot.figure)
+        return _grid(_unasked(content), _heading(content), pyplot.figure)
     wanted = [names] if isinstance(names, str) else list(names)
     if not wanted or any(name not in content.panels for name in wanted):
         raise ValueError(f"This report's panels are {[*content.panels]}. Received: panels={wanted}")
@@ -121,4 +125,4 @@ def in_pyplot(content: Content, names: Iterable[str] | None = None) -> Figure:
 
 
 def as_bytes(content: Content, file_format: str) -> bytes:
-    return _encoded(_grid([*content.panels.values()], _heading(content)), file_format)
+    return _encoded(_grid(_unasked(content), _heading(content)), file_format)

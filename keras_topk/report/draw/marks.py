@@ -18,7 +18,7 @@ FEW_ROWS = 10
 
 
 class Panel(NamedTuple):
-    question: str  # the section of the page that it belongs to
+    question: str | None  # its section of the page; with None, it is drawn only on request
     title: str
     definition: str
     draw: Callable[[Axes], None]

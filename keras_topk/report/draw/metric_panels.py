@@ -31,9 +31,8 @@ def _values(data: Data, results: Sequence[Result], label: str, axes: Axes) -> No
     handles = {}
     for line, (figure, estimate) in enumerate(results):
         marks.dot(axes, estimate, line, style_of(figure.key))
-        for step, (name, (rival, grey)) in enumerate(_rivals(data, figure.key).items()):
-            place = line + 0.19 + 0.1 * step  # below the line, to hide nothing
-            (handles[name],) = axes.plot(rival["value"], place, linestyle="", **grey)
+        for name, (rival, grey) in _rivals(data, figure.key).items():
+            (handles[name],) = axes.plot(rival["value"], line, linestyle="", zorder=3, **grey)
     values = [number(x.estimate["value"], x.is_percent) for x in results]
     marks.name_lines(axes, [x.figure.title for x in results], values)
     as_percent = all(x.is_percent for x in results)
@@ -110,27 +109,37 @@ def _against_k(data: Data, axes: Axes) -> None:
 
 def panels(data: Data) -> Iterator[tuple[str, Panel]]:
     known = [x for x in choice.our_results(data) if x.estimate["value"] is not None]
+    known = [x for x in known if x.figure.key in data and x.figure.key not in data["own_metrics"]]
     votes, is_multi_hot = choice.votes_a_row(data), choice.is_multi_hot(data)
-    for name, direction, word in [("metrics", "up", "Higher"), ("errors", "down", "Lower")]:
-        results = [x for x in known if x.figure.direction == direction]
-        is_minor = is_multi_hot and direction == "down"
-        texts = f"{name.title()} and baselines", "Bars are 95% intervals; baselines are grey."
+    unbounded = [x for x in known if x.figure.key == "cross_entropy"]  # it needs its own axis
+    for name, word, results in [
+        ("metrics", "Higher", [x for x in known if x.figure.direction == "up"]),
+        (
+            "errors",
+            "Lower",
+            [x for x in known if x.figure.direction == "down" and x not in unbounded],
+        ),
+        *(("cross_entropy", "Lower", [x]) for x in unbounded),
+    ]:
+        is_minor, title = is_multi_hot and word == "Lower", name.replace("_", "-")
+        texts = f"{title.capitalize()} and baselines", "Bars are 95% intervals; baselines are grey."
         draw = partial(_values, data, results, f"{word} is better")
-        yield name, Panel(GOOD, *texts, draw, is_minor)
+        yield name, Panel(GOOD, *texts, draw, is_minor, marks.height_for(len(results)) + 0.9)
         if choice.is_comparison(data):
             paired = [x for x in results if x.figure.formula and verdicts.can_judge(x, votes)]
-            texts = f"Difference in {name}", "Model minus reference; grey if the test cannot tell."
+            texts = f"Difference in {title}", "Model minus reference; grey if the test cannot tell."
             draw = partial(differences, paired, [x.figure.title for x in paired])
             yield f"difference_in_{name}", Panel(BETTER, *texts, draw, is_minor, height=2.4)
     if not is_multi_hot:
         texts = "Room for improvement", "The squared error of the probabilities; 0 is perfect."
-        yield "room", Panel(ROOM, *texts, partial(_room, data), height=2.4)
+        question = None if data["hard_labels"] and not data["baselines"]["brier_floor"] else ROOM
+        yield "room", Panel(question, *texts, partial(_room, data), height=2.4)
     curves = data["top_1_label_share_by_confidence"]["groups"], choice.calibration_bins(data)
     if any(len(choice.with_rows(bins)) > 1 for bins in curves):
         texts = "Reliability", "Below the diagonal, the probability is too high."
         yield "reliability", Panel(ROOM, *texts, partial(_reliability, data), is_minor=is_multi_hot)
     if len({data[f"top_{k}_accuracy"]["value"] for k in data["k"]}) > 1:
-        texts = "Top-k accuracy", "How often the best k guesses hold a leader of the label."
+        texts = "Top-k accuracy", "How often the best k guesses hold the label's first choice."
         yield "top_k", Panel(ROOM, *texts, partial(_against_k, data), is_minor=not is_multi_hot)
 
 

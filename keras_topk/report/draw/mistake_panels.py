@@ -130,17 +130,15 @@ def _pairs(pairs: Sequence[Data], axes: Axes) -> None:
 
 
 def _confusion(data: Data, axes: Axes) -> None:
-    """Only mistakes: with tied leaders, the diagonal would imply a second recall for a class."""
     matrix = np.array(data["mistakes"]["confusion_matrix"])
-    np.fill_diagonal(matrix, 0)
-    shades = matrix / matrix.max()
+    shades = matrix / matrix.sum(1, keepdims=True).clip(1e-300)
     names = [clipped(group["label"], 12) for group in choice.groups_by(data, "class")]
     places, size = np.arange(len(names)), 8 if len(names) <= 10 else 5.5
     axes.pcolormesh(places, places, np.ma.masked_equal(shades, 0), cmap="Blues", vmin=-0.05, vmax=1)
-    for (label, guess), mistakes in np.ndenumerate(matrix):
+    for (label, guess), rows in np.ndenumerate(matrix):
         # A large matrix has room for two characters a cell.
-        text = "<1" if mistakes < 1 else compact(round(mistakes))
-        if mistakes and (len(names) <= 12 or len(text) < 3):
+        text = "<1" if rows < 1 else compact(round(rows))
+        if rows and (len(names) <= 12 or len(text) < 3):
             color = "white" if shades[label, guess] > 0.55 else "black"
             axes.text(guess, label, text, ha="center", va="center", color=color, fontsize=size - 1)
     axes.set_xticks(places, names, rotation=90, fontsize=size)
@@ -152,7 +150,7 @@ def panels(data: Data) -> Iterator[tuple[str, Panel]]:
     yield from _group_panels(data)
     mistakes, is_legible = data["mistakes"], 2 < len(data["class_names"]) <= 12
     if mistakes["total"] and mistakes["confusion_matrix"]:
-        texts = "Confusion matrix", "How many mistakes took each label for each class."
+        texts = "Confusion matrix", "Rows by label and guess, shaded by their share of the label's."
         draw = partial(_confusion, data)
         yield "confusion_matrix", Panel(WRONG, *texts, draw, is_minor=not is_legible, height=4.2)
     if pairs := mistakes["confused_pairs"][: choice.SHOWN]:

@@ -1,11 +1,21 @@
 """Which of the report's figures and groups are worth showing."""
 
+import math
 from typing import NamedTuple
 
-from keras_topk.report.compute.figures import ANY, FIGURES, FRACTION, Figure
+from keras_topk.report.compute.entries import unpaired
+from keras_topk.report.compute.figures import ANY, FIGURES, FRACTION, POSITIVE, Figure
 from keras_topk.report.text.formats import Data, clipped
 
 SHOWN = 10
+_PERPLEXITY = Figure(
+    "perplexity",
+    "Perplexity",
+    "As if it chose evenly among this many tokens.",
+    None,
+    "down",
+    POSITIVE,
+)
 
 
 class Result(NamedTuple):
@@ -22,7 +32,7 @@ class Result(NamedTuple):
     def name(self) -> str:
         """The title as it stands inside a sentence."""
         title, key = self.figure.title, self.figure.key
-        is_proper = key not in FIGURES or title == key or title.startswith(("Brier", "Jensen"))
+        is_proper = title == clipped(key) or title.startswith(("Brier", "Jensen"))
         return title if is_proper else title[0].lower() + title[1:]
 
 
@@ -33,6 +43,25 @@ def users_figure(name: str, direction: str | None, flags: Data) -> Figure:
 
 def result(data: Data, key: str) -> Result:
     return Result(FIGURES[key], data[key])
+
+
+def _exp_of(estimate: Data) -> Data:
+    def exp(x: float | None) -> float | None:
+        return None if x is None or x > 700 else math.exp(x)
+
+    bounds = [exp(bound) for bound in estimate["interval"] or [None]]
+    return {"value": exp(estimate["value"]), "interval": None if None in bounds else bounds}
+
+
+def perplexity(data: Data) -> list[Result]:
+    """For tokens: exp of the cross-entropy, whose test it shares."""
+    if not data["are_tokens"]:
+        return []
+    estimate = _exp_of(of_logs := data["cross_entropy"])
+    if is_comparison(data):
+        estimate = unpaired(estimate, _exp_of(of_logs["reference"]))
+        estimate["difference"]["p_value"] = of_logs["difference"]["p_value"]
+    return [Result(_PERPLEXITY, estimate)]
 
 
 def own_results(data: Data) -> list[Result]:
@@ -49,19 +78,22 @@ def is_telling(data: Data, key: str) -> bool:
     is_only_for_the_curve = key == f"top_{k}_accuracy" and k not in (1, 5)
     is_repeat = figure.soft_only and data["hard_labels"]
     is_too_easy = k > 1 and 2 * k > len(data["class_names"])
-    return key in data and not (is_only_for_the_curve or is_repeat or is_too_easy)
+    is_beside_the_point = key == "macro_f1" and data["are_tokens"]
+    return key in data and not (
+        is_only_for_the_curve or is_repeat or is_too_easy or is_beside_the_point
+    )
 
 
 def our_results(data: Data) -> list[Result]:
-    return [result(data, key) for key in FIGURES if is_telling(data, key)]
+    return perplexity(data) + [result(data, key) for key in FIGURES if is_telling(data, key)]
 
 
 def main_results(data: Data) -> list[Result]:
-    """What a model is judged by: the user's first metric, the accuracy, and Brier."""
-    own = [x for x in own_results(data) if x.figure.direction]
+    """What a model is judged by: the user's metrics, any perplexity, the accuracy, and Brier."""
     accuracy = "top_1_label_share" if has_votes(data) else "top_1_accuracy"
-    keys = [accuracy] if is_multi_hot(data) else [accuracy, "brier_score"]
-    return own[:1] + [result(data, key) for key in keys]
+    keys = [accuracy] if is_multi_hot(data) or data["are_tokens"] else [accuracy, "brier_score"]
+    ours = [] if "perplexity" in data["own_metrics"] else perplexity(data)
+    return own_results(data) + ours + [result(data, key) for key in keys]
 
 
 def is_comparison(data: Data) -> bool:

@@ -11,7 +11,7 @@ _MOST_GROUP_LINES = 100
 
 def _figure(data: Data, key: str) -> Figure:
     flags, ours = data["metrics"][key], FIGURES.get(key)
-    if ours and ours.formula and ours.direction == flags["direction"]:
+    if ours and ours.direction == flags["direction"]:
         return ours._replace(many_votes=flags["many_votes"])
     return choice.users_figure(key, flags["direction"], flags)
 
@@ -46,8 +46,6 @@ def answer(data: Data) -> list[str]:
     if not all(verdicts.gain(x[model]) for x in judged for model in others):
         found.append(verdicts.NOT_EQUAL)
     found.append(verdicts.about_votes(of_reference, data["votes"]))
-    if not any(found):
-        return ["There is no verdict, as no metric says which way is better."]
     return list(filter(None, [*found, _about_seeds(data)]))
 
 
@@ -65,7 +63,7 @@ def _cells(model: str, result: Result) -> Data:
     )
 
 
-def overall_table(data: Data) -> tables.Table:
+def _overall_table(data: Data) -> tables.Table:
     is_adjusted = len(data["models"]) > 2
     rows = []
     for by_model in overall_results(data).values():
@@ -81,7 +79,7 @@ def overall_table(data: Data) -> tables.Table:
     return tables.table("All figures", rows, note if is_adjusted else "")
 
 
-def group_table(data: Data, grouping: str) -> tables.Table:
+def _group_table(data: Data, grouping: str) -> tables.Table:
     lines = [
         (model, group, Result(_figure(data, key), figure))
         for key in data["metrics"]
@@ -99,7 +97,12 @@ def group_table(data: Data, grouping: str) -> tables.Table:
     return tables.table(f"By {grouping}", rows, note)
 
 
+def all_tables(data: Data) -> list[tables.Table]:
+    found = [_overall_table(data), *(_group_table(data, by) for by in data["groupings"])]
+    return [table for table in found if table.rows]
+
+
 def as_text(data: Data, title: str | None) -> str:
     opening = [printable(title)] if title else []
     opening += [*answer(data), "", overview(data)]
-    return tables.printed(opening, [overall_table(data)], data["interval_method"])
+    return tables.printed(opening, all_tables(data), data["interval_method"])

@@ -65,7 +65,9 @@ def numbers(
     Only 0 reads as 0, and only 1 as 100%. With `apart`, the first two do not read the same.
     """
     scale, fewest, unit = (100, 1, "%") if as_percent else (1, 3, "")
-    known = [scale * x for x in values if x is not None]
+    # Two ways of summing one quantity differ in their last bits, and must not round apart.
+    values = [None if x is None else float(f"{scale * x:.12g}") for x in values]
+    known = [x for x in values if x is not None]
     ends = [0.0, 100.0] if as_percent else [0.0] if apart else []
     pairs = [(x, end) for x in known for end in ends]
     pairs += [(known[0], known[1])] if apart and len(known) > 1 else []
@@ -75,7 +77,7 @@ def numbers(
         is_plain = as_percent or apart or x == 0 or 10**-digits <= abs(x) < 1e6
         return f"{x:{sign}.{digits}f}{unit}" if is_plain else f"{x:{sign}.1e}"
 
-    return ["none" if x is None else written(scale * x + 0.0) for x in values]  # -0.0 + 0.0 is 0
+    return ["none" if x is None else written(x + 0.0) for x in values]  # -0.0 + 0.0 is 0
 
 
 def number(value: float | None, as_percent: bool = False) -> str:

@@ -37,6 +37,7 @@ def _agreement_with_voters(data: Data) -> str:
 
 
 def _how_good(data: Data) -> Iterator[str]:
+    yield from (f"Perplexity is {with_interval(x)}." for x in choice.perplexity(data))
     if choice.has_votes(data):
         yield _agreement_with_voters(data)
     labels, top_1 = data["labels"], choice.result(data, "top_1_accuracy")
@@ -204,14 +205,22 @@ def answers(data: Data) -> dict[str, list[str]]:
 def _how_labels_were_read(labels: Data) -> str:
     if labels["kind"] == "votes":
         ends = dict.fromkeys(formats.count(labels["votes"][end]) for end in ("min", "max"))
-        advice = "; if they are percentages or grades, pass voters=False" * labels["is_guessed"]
-        return f"votes, {' to '.join(ends)} a row{advice}"
+        return f"votes, {' to '.join(ends)} a row"
     return {
         "hard": "one right class a row",
-        "shares": "shares; if they are shares of votes, pass their number as voters=",
-        "multi_hot": "multi-hot, where any marked class is right; if they are votes, pass voters=",
-        "weights": "weights and not as votes, because of voters=False",
+        "shares": "shares",
+        "multi_hot": "multi-hot, where any marked class is right",
+        "weights": "weights and not as votes",
     }[labels["kind"]]
+
+
+def advice(data: Data) -> str:
+    """For the programmer, so it is printed, and left off the page."""
+    return {
+        "votes": "If they are percentages or grades, pass voters=False.",
+        "shares": "If they are shares of votes, pass their number as voters=.",
+        "multi_hot": "If they are votes, pass voters=.",
+    }.get(data["labels"]["kind"], "") * data["labels"]["is_guessed"]
 
 
 def rows_counted(data: Data) -> str:

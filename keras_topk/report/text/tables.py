@@ -12,6 +12,7 @@ from keras_topk.report.text.formats import Data, clipped, count, number, printab
 Examples = Mapping[str, Sequence[Any]]  # for each list of rows, an image or a text for each row
 _BETTER = {"up": "higher", "down": "lower", None: ""}
 _RANKED_BY = {
+    "hard": "by the probability given to the label",
     "distribution_overlap": "by the overlap of prediction and label",
     "votes_times_kl": "by votes times KL divergence, so a miss against many voters counts for more",
 }
@@ -69,8 +70,7 @@ def _figures(data: Data) -> Table:
 
 
 def _differences(data: Data) -> Table:
-    results = choice.own_results(data) + choice.our_results(data)
-    results = [x for x in results if x.figure.direction and "difference" in x.estimate]
+    results = choice.own_results(data) + [x for x in choice.our_results(data) if x.figure.direction]
     rows = [
         {"Figure": x.figure, **_against_reference(x.estimate, x.is_percent)}
         | {"p": formats.p_value(x.estimate["difference"]["p_value"])}
@@ -132,7 +132,9 @@ def _listed_rows(data: Data, examples: Examples, key: str, title: str) -> Table:
         }
         for place, row in enumerate(data["mistakes"].get(key, [])[:SHOWN])
     ]
-    return table(title, rows, f"Ranked {_RANKED_BY[data['mistakes']['worst_rows_by']]}.")
+    by = data["mistakes"]["worst_rows_by"]
+    by = "hard" if data["hard_labels"] and by == "distribution_overlap" else by
+    return table(title, rows, f"Ranked {_RANKED_BY[by]}.")
 
 
 def _confused_pairs(data: Data) -> Table:
@@ -182,4 +184,5 @@ def as_text(data: Data, examples: Examples, title: str | None) -> str:
     opening += [x for answer in sentences.answers(data).values() for x in answer]
     tables = [x for found in by_question(data, texts).values() for x in found]
     tables.insert(-1, _confused_pairs(data))  # the page has a picture of them instead
-    return printed([*opening, "", sentences.overview(data)], tables, data["interval_method"])
+    overview = f"{sentences.overview(data)} {sentences.advice(data)}".rstrip()
+    return printed([*opening, "", overview], tables, data["interval_method"])

@@ -21,29 +21,33 @@ def side(difference: Data) -> int:
 
 
 def gain(result: Result) -> int:
-    """1 where the model is shown to be better than the reference, -1 where worse, else 0."""
-    return side(result.estimate["difference"]) * (1 if result.figure.direction == "up" else -1)
+    """1 where the model is shown to be better, or with no direction higher; -1 for the opposite."""
+    return side(result.estimate["difference"]) * (-1 if result.figure.direction == "down" else 1)
 
 
 def can_judge(result: Result, votes: float | None) -> bool:
-    has_too_few = result.figure.many_votes and votes is not None and votes < _MANY_VOTES
-    return bool(result.figure.direction) and not has_too_few
+    return not (result.figure.many_votes and votes is not None and votes < _MANY_VOTES)
 
 
 def verdict(model: str, reference: str, results: Sequence[Result]) -> str:
-    better, worse, unknown = ([x.name for x in results if gain(x) == way] for way in (1, -1, 0))
-    if better and worse:
-        found = (
-            f"The figures disagree: {model} is better than {reference} on {listed(better)}, but "
-            f"worse on {listed(worse)}"
-        )
-    elif better or worse:
-        word = "better" if better else "worse"
-        found = f"{model[0].upper()}{model[1:]} is {word} than {reference} on "
-        found += listed(better or worse)
-    else:
-        question = f"whether {model} is better or worse than {reference}"
+    kinds = {
+        ("better", "worse"): [x for x in results if x.figure.direction],
+        ("higher", "lower"): [x for x in results if not x.figure.direction],
+    }
+    return " ".join(_in_words(model, reference, x, *words) for words, x in kinds.items() if x)
+
+
+def _in_words(model: str, reference: str, results: Sequence[Result], up: str, down: str) -> str:
+    gained, lost, unknown = ([x.name for x in results if gain(x) == way] for way in (1, -1, 0))
+    if not (gained or lost):
+        question = f"whether {model} is {up} or {down} than {reference}"
         return f"This test cannot tell {question} on {listed(unknown, 'or')}."
+    found = f"{model} is {up if gained else down} than {reference} on {listed(gained or lost)}"
+    if gained and lost:
+        found = (
+            "the figures disagree: " * (up == "better") + f"{found}, but {down} on {listed(lost)}"
+        )
+    found = found[0].upper() + found[1:]
     return found + (f"; on {listed(unknown, 'or')} this test cannot tell." if unknown else ".")
 
 
