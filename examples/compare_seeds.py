@@ -1,4 +1,4 @@
-"""Trains three seeds each of two small networks, compares them, and writes comparison.csv.
+"""Trains three seeds each of two small networks, compares them, and writes table.tex.
 
 The data are scikit-learn's digits, so nothing is downloaded.
 """
@@ -22,7 +22,13 @@ for name, width in [("narrow", 6), ("wide", 64)]:
         model.fit(x_train, y_train, batch_size=200, epochs=8, verbose=0)
         logits[name, seed] = model(x_test)
 
-comparison = keras_topk.compare(y_test, logits, from_logits=True, title="Hidden units: 6 or 64?")
+metrics = [
+    keras_topk.TopKCategoricalAccuracy(1),
+    keras.metrics.F1Score(average="macro", name="macro_f1"),
+    keras_topk.BrierScore(from_logits=True),
+    keras_topk.CalibrationError(from_logits=True),
+]
+comparison = keras_topk.compare(y_test, logits, metrics=metrics, title="Hidden units: 6 or 64?")
 print(comparison)
-comparison.to_frame().to_csv("comparison.csv", index=False)
-print("\nWrote comparison.csv")
+comparison.save("table.tex")
+print("\nWrote table.tex")

@@ -42,7 +42,7 @@ def test_two_models_give_the_reports_lines(rng):
     models = {"model": ours, "reference": theirs}
     table = kt.compare(votes, models, reference="reference", **options).to_frame()
     report = kt.Report.from_predictions(votes, ours, reference=theirs, **options).to_frame()
-    assert list(table) == [*NAMES, "value", "low", "high", "rows", "runs", *TESTS]
+    assert list(table) == [*NAMES, "value", "low", "high", "rows", "runs", *TESTS, "std"]
     assert len(table) == 2 * 3 * 3
     pd.testing.assert_frame_equal(table, table[NAMES].merge(report, on=NAMES))
     assert table.query("model == 'reference'")[TESTS].isna().all(axis=None)
@@ -64,7 +64,7 @@ def test_runs_add_their_variance_with_welchs_degrees_of_freedom(rng):
             parts.sum() ** 2 / (parts**2 / freedoms).sum(), rows.mean(), parts.sum() ** 0.5
         )
 
-    assert [line.runs, line.value] == close([5, b.mean()])
+    assert [line.runs, line.value, line["std"]] == close([5, b.mean(), b.mean(1).std(ddof=1)])
     assert [line.low, line.high] == close(list(student(b.mean(0), b).interval(0.95)))
     difference = student(b.mean(0) - a.mean(0), a, b)
     assert [line.difference_low, line.difference_high] == close(list(difference.interval(0.95)))
@@ -171,7 +171,7 @@ def test_cosines_sorted_ids_and_sigmoids(rng):
         ({"a": [2.0]}, {"metrics": [kt.BrierScore(from_logits=True), kt.Perplexity()]}, "'perpl"),
         ({"a": [ROW]}, {"metrics": []}, "needs a metric"),
         ({"a": [ROW]}, {"metrics": [TOP_1, TOP_1]}, "overwrite"),
-        ({"a": [ROW]}, {"metrics": [kt.CalibrationError()]}, "no mean of rows"),
+        ({"a": [ROW]}, {"metrics": ["accuracy"]}, "must be a Keras metric"),
         ({"a": [ROW]}, {"sample_weight": [-1]}, "Row 0 is invalid: its sample_weight"),
         ({"a": [ROW]}, {"ignore_class": 0}, "no usable rows"),
     ],
@@ -200,10 +200,46 @@ def test_it_prints_plots_and_saves(names, tmp_path):
 
 
 @pytest.mark.any_backend
+def test_print_shows_the_groups():
+    votes, ours, theirs = tied_data(3)
+    sites = pd.Series(["north", "south"] * 100, name="site")
+    printed = repr(kt.compare(votes, {"a": ours, "b": theirs}, groups=sites))
+    assert "By site" in printed
+    assert printed.count("north") == 2 * 3
+    with pytest.raises(ValueError, match="named Series"):
+        kt.compare(votes, {"a": ours}, groups=sites.rename(None))
+
+
+@pytest.mark.any_backend
+def test_the_table_for_a_paper(tmp_path):
+    def run(hits):
+        return [[0.8, 0.2]] * hits + [[0.2, 0.8]] * (1000 - hits)
+
+    hits = {"base": [800], "[x]_50% & $\\input{y}": [900, 910, 920], "near": [801]}
+    models = {(name, i): run(n) for name, counts in hits.items() for i, n in enumerate(counts)}
+    metrics = [TOP_1, kt.BrierScore(name="my_brier"), kt.MeanAgreement(name="sure")]
+    kt.compare([0] * 1000, models, metrics=metrics).save(tmp_path / "table.tex")
+    text = (tmp_path / "table.tex").read_text()
+    header, *rows = (x[:-3].split(" & ") for x in text.splitlines() if x.endswith(r"\\"))
+    assert header[2:] == [r"my\_brier $\downarrow$", "sure"]
+    assert rows[0] == ["base", "80.0", "0.320", "0.278"]
+    assert rows[1] == [
+        r"{[}x{]}\_50\% \& \$\texttt{\char92}input\{y\}",
+        r"\textbf{91.0} $\pm$ 1.0\rlap{$^\dagger$}",
+        r"\textbf{0.188} $\pm$ 0.012\rlap{$^\dagger$}",
+        r"0.278 $\pm$ 0.000",
+    ]
+    assert rows[2] == ["near", "80.1", "0.319", "0.278"]
+    with pytest.raises(ValueError, match="must end in"):
+        kt.Report.from_predictions([0], [ROW]).save(tmp_path / "report.tex")
+
+
 def test_the_example_writes_its_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(ROOT / "examples" / "compare_seeds.py"))
-    table = pd.read_csv("comparison.csv").set_index(["metric", "model"])
-    assert table.runs.tolist() == [3] * 6
+    result = runpy.run_path(str(ROOT / "examples" / "compare_seeds.py"))["comparison"]
+    table = result.to_frame().set_index(["metric", "model"])
+    assert table.runs.tolist() == [3] * 8
     assert table.value["top_1_accuracy", "wide"] > 0.85
+    assert table.value["macro_f1", "wide"] > 0.85
     assert table.difference["brier_score", "wide"] < 0
+    assert "wide & \\textbf{" in (tmp_path / "table.tex").read_text()

@@ -9,7 +9,7 @@ from keras_topk._arrays import to_host
 from keras_topk._groups import Given
 from keras_topk._inputs import Inputs
 from keras_topk._state import Update
-from keras_topk.report.compute.figures import ChosenMetric
+from keras_topk.report.compute.figures import ChosenMetric, takes_logits
 from keras_topk.report.compute.row_scores import for_chunks
 from keras_topk.report.read.batches import Reader, blaming
 from keras_topk.report.read.flat import with_stored_scores
@@ -24,7 +24,6 @@ def _misreading(metric: Any, y_true: np.ndarray, y_pred: np.ndarray) -> str | No
     """Why one of Keras's own metrics would turn this input into a plausible wrong number."""
     threshold = getattr(metric, "threshold", None)
     thresholds = np.ravel(getattr(metric, "thresholds", threshold or 0))
-    takes_logits = metric.get_config().get("from_logits", getattr(metric, "_from_logits", False))
     are_fractions = y_pred.min() >= 0 and y_pred.max() <= 1
     is_f_score = isinstance(metric, keras.metrics.FBetaScore)
     counts_hits = is_f_score or hasattr(metric, "thresholds")
@@ -34,7 +33,7 @@ def _misreading(metric: Any, y_true: np.ndarray, y_pred: np.ndarray) -> str | No
         return "it would take each row's one output for a guess of yes. Give it threshold=0.5."
     if getattr(metric, "sparse_y_pred", False) and threshold is None and (y_pred % 1).any():
         return "it would read the scores as class ids. Give it sparse_y_pred=False."
-    if (thresholds > 0).any() and not (are_fractions or takes_logits):
+    if (thresholds > 0).any() and not (are_fractions or takes_logits(metric)):
         return "its thresholds are for probabilities. Pass those, or give it from_logits=True."
     return None
 

@@ -170,8 +170,9 @@ class Sums:
             self.differing_units[:, column] += total(differs)
 
 
+CLUSTER_ADVICE = "; if they are not, pass `clusters`"
 _INDEPENDENT = {
-    "row": "Rows are taken as independent; if they are not, pass `clusters`.",
+    "row": f"Rows are taken as independent{CLUSTER_ADVICE}.",
     "sample": "The rows of one sample may be correlated; samples are taken as independent.",
     "cluster": "The rows of one cluster may be correlated; clusters are taken as independent.",
 }

@@ -1,16 +1,15 @@
 """What a report or a comparison shows, in one shape for the page and for the figure."""
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from keras_topk.report.compute.sums import CLUSTER_ADVICE
 from keras_topk.report.draw import history_panels, metric_panels, mistake_panels
 from keras_topk.report.draw.marks import Panel
 from keras_topk.report.text import choice, comparison, sentences, tables
 from keras_topk.report.text.formats import Data
 
 _PICTURES_UNFOLDED = 2
-_ADVICE = re.compile(r"; [^;.]*(`|\(\))[^;.]*")  # a clause that names code is for the programmer
 
 
 class Section(NamedTuple):
@@ -42,14 +41,17 @@ def of_report(data: Data, examples: tables.Examples, title: str | None) -> Conte
         tiles = choice.main_results(data) if question == sentences.GOOD else []
         section = Section(question, answer, shown, folded, all_tables.get(question, []), tiles)
         sections += [section] if answer or found else []
-    overview, method = sentences.overview(data), _ADVICE.sub("", data["interval_method"])
+    overview, method = sentences.overview(data), data["interval_method"].replace(CLUSTER_ADVICE, "")
     return Content(title, "Classifier report", overview, sections, method, panels)
 
 
 def of_comparison(data: Data, title: str | None) -> Content:
     panels = dict(metric_panels.of_comparison(data))
     question = "Which model is better?" if len(data["models"]) > 1 else sentences.GOOD
-    found = [x._replace(note=_ADVICE.sub("", x.note)) for x in comparison.all_tables(data)]
+    found = comparison.all_tables(data)
     section = Section(question, comparison.answer(data), [*panels.values()], [], found)
-    overview, method = comparison.overview(data), _ADVICE.sub("", data["interval_method"])
+    overview, method = (
+        comparison.overview(data),
+        data["interval_method"].replace(CLUSTER_ADVICE, ""),
+    )
     return Content(title, "Model comparison", overview, [section], method, panels)

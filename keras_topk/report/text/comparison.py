@@ -93,7 +93,7 @@ def _group_table(data: Data, grouping: str) -> tables.Table:
     ]
     note = "These are no findings: among many groups, some differ by chance."
     if len(lines) > len(rows):
-        note += f" Of {len(lines):,} lines, the first {len(rows)} are shown; to_frame() has all."
+        note += f" Of {len(lines):,} lines, the first {len(rows)} are shown."
     return tables.table(f"By {grouping}", rows, note)
 
 

@@ -10,8 +10,8 @@ _AS_TEXT = str.maketrans(
     | {x: rf"\texttt{{\char{ord(x)}}}" for x in '\\^~<>|"'}
 )
 _ARROWS = {"up": r" $\uparrow$", "down": r" $\downarrow$", None: ""}
-_LEGEND = r"""% Needs \usepackage{booktabs}. Bold: the best. $\pm$: the standard deviation over training runs.
-% $\dagger$: differs from the reference at the 5% level, in a paired test with Holm's correction."""
+_LEGEND = r"""% Needs \usepackage{booktabs}. Bold: the best. $\pm$: the standard deviation over runs.
+% $\dagger$: differs from the reference, in a paired test at 5% with Holm's correction."""
 
 
 def _text(name: str) -> str:
