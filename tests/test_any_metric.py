@@ -105,7 +105,7 @@ def test_batches_and_chunks_make_no_difference(rng, monkeypatch):
     table = table[table.grouping.isna()].set_index("metric")
     columns = ["value", "rows", "difference", "difference_low", "p_value"]
     np.testing.assert_allclose(table[columns], whole[columns], 1e-3, 1e-6)
-    assert "The model is better than the reference on f1" in repr(report)
+    assert "the model is better than the reference on f1" in repr(report)
     assert "f1" in report._repr_html_()
 
 

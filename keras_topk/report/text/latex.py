@@ -10,7 +10,7 @@ _AS_TEXT = str.maketrans(
     | {x: rf"\texttt{{\char{ord(x)}}}" for x in '\\^~<>|"'}
 )
 _ARROWS = {"up": r" $\uparrow$", "down": r" $\downarrow$", None: ""}
-_LEGEND = r"""% Needs \usepackage{booktabs}. Bold: the best. $\pm$: the standard deviation over runs.
+_LEGEND = r"""% Needs \usepackage{booktabs}. Bold: the best. $\pm$: the standard deviation of runs.
 % $\dagger$: differs from the reference, in a paired test at 5% with Holm's correction."""
 
 
