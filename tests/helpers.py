@@ -43,6 +43,7 @@ METRICS = {
     "precision": lambda **o: kt.PrecisionAtK(3, **o),
     "ndcg": lambda **o: kt.NDCG(3, **o),
 }
+ITEM_METRICS = "recall", "precision", "ndcg", "average_precision"
 # These read one output a row, so `test_binary.py` stands in for the harness.
 BINARY_METRICS = {
     "binary": lambda **o: kt.Binary(kt.BrierScore(name="binary", **o), from_logits=True),

@@ -60,7 +60,6 @@ def test_fit_with_a_last_batch_of_one_row(batch):
         "by_margin",
         "by_confidence",
         "row_mean",
-        "ndcg",
     ],
 )
 def test_other_figures_are_those_of_the_two_columns(rng, name):

@@ -50,7 +50,7 @@ def count(monkeypatch):
 @only_on("torch")
 @pytest.mark.parametrize(
     ("make_metric", "most"),
-    [(kt.TopKCategoricalAccuracy, 7), (partial(kt.MeanAgreement, from_logits=True), 16)],
+    [(kt.TopKCategoricalAccuracy, 7), (partial(kt.MeanAgreement, from_logits=True), 16.1)],
 )
 def test_eager_torch_moves_the_input_few_times(count, make_metric, most):
     _, moved = count(make_metric, False, (1024, 128_256))

@@ -30,7 +30,7 @@ def labels_of(values):
 
 
 def test_rows_are_matched_by_label():
-    y = pd.DataFrame([[3, 0], [0, 3]], index=["a", "b"])
+    y = pd.DataFrame([[3.0, 0], [0, 3]], index=["a", "b"])
     assert top_1(y, y.loc[["b", "a"]]) == 1
     guesses, weights = pd.DataFrame([P[0]] * 2, ["a", "b"]), pd.Series([1, 3], ["b", "a"])
     assert top_1(y, guesses, sample_weight=weights) == 0.75

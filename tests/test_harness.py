@@ -11,6 +11,7 @@ from answers import answer
 from helpers import (
     BACKEND,
     CLASSES,
+    ITEM_METRICS,
     METRICS,
     measure,
     measure_compiled,
@@ -115,7 +116,10 @@ def test_config_round_trip(name, batch):
     assert loaded.get_config() == metric.get_config()
     labels = batch[0] if batch[0].ndim == 2 else np.eye(CLASSES)[batch[0]]
     kept = (labels == labels.max(1, keepdims=True))[:, [0, 2, 3, 5]].any(1)
-    expected = answer(name, *(x[kept] for x in batch))
+    if name in ITEM_METRICS:  # to these, an ignored class is only not relevant
+        labels = labels * [1, 0, 1, 1, 0, 1]
+        kept = labels.any(1)
+    expected = answer(name, *(x[kept] for x in (labels, *batch[1:])))
     assert measure(loaded, *batch) == pytest.approx(expected, rel=1e-3)
 
 

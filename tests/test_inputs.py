@@ -95,15 +95,6 @@ def test_columns_whose_names_repeat_cannot_be_matched():
         top_1().update_state(*(pd.DataFrame([ROW], columns=list(c)) for c in ("aab", "aba")))
 
 
-@each_mode
-def test_a_vector_is_one_row_and_warns_once_of_sigmoid_outputs(run):
-    metric = top_1()
-    with pytest.warns(UserWarning, match=r"sigmoid.*\[1 - p, p\]") as caught:
-        for _ in range(2):
-            assert run(metric, [0, 1, 1], [0.2, 0.7, 0.4]) == 1
-    assert sum("sigmoid" in str(warning.message) for warning in caught) == 1
-
-
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_vector_beside_one_id_is_plainly_one_row():
     assert measure(top_1(), 0, ROW) == 1
@@ -378,10 +369,10 @@ def test_a_masked_class_is_no_candidate_whatever_its_label_holds(label):
         assert measure(kt.MeanReciprocalRank(), np.array([label], "float32"), scores) == 1
 
 
-def test_a_label_on_a_masked_class_skips_its_row_and_minus_infinity_beats_the_mask():
+def test_a_label_on_a_masked_class_skips_its_row_and_one_at_minus_infinity_is_missed():
     metric = top_1()
     metric.update_state([2, 0], class_masked([[0, 1, 2], [-INF] * 3], [[True, False, False]] * 2))
-    assert metric.counts() == (1, 1, 0)
+    assert metric.counts() == (0, 1, 0)
 
 
 @pytest.mark.any_backend

@@ -19,7 +19,7 @@ def data(data_folder):
         return table[table.index // 100_000 == first_digit].set_index("fileName")[list("ADFHNS")]
 
     return {
-        "cremad": (votes(3).sort_index().to_numpy(), votes(1).sort_index().to_numpy()),
+        "cremad": (votes(3).sort_index().to_numpy(), votes(1).sort_index().to_numpy(float)),
         "cifar10h": (
             np.load(data_folder / "cifar10h" / "cifar10h-counts.npy"),
             np.load(data_folder / "cifar10h" / "cifar10_test_set_pyx.npy").astype("float32"),

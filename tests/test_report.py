@@ -94,7 +94,7 @@ def test_baselines_equal_brute_force(data):
 @pytest.mark.any_backend
 def test_one_more_voter_ties_with_one_voter(rng):
     votes, guesses = (rng.multinomial(n, [0.5, 0.3, 0.2], 20_000) for n in (2, 1))
-    report = kt.Report.from_predictions(votes, guesses)
+    report = kt.Report.from_predictions(votes, guesses.astype(float))
     voter = report.to_dict()["baselines"]["one_voter"]["top_1_accuracy"]
     assert [voter["value"], voter["model"]["value"]] == close([0.38, 0.38], 0.01)
     assert "cannot tell which is ahead" in str(report)
@@ -104,7 +104,7 @@ def test_one_more_voter_ties_with_one_voter(rng):
 def test_mistakes_by_kind_of_label():
     votes = [[9, 0, 0, 0], [6, 3, 1, 0], [6, 3, 1, 0], [5, 3, 2, 0], [2, 2, 1, 0], [2, 2, 1, 0]]
     scores = [[0, 1, 0, 0], [0, 1, 0, 0], [0, 0, 1, 1], [0, 0, 1, 0], [0, 0, 1, 0], [0, 1, 0, 0]]
-    mistakes = analyse(votes, scores)["mistakes"]
+    mistakes = analyse(votes, np.float32(scores))["mistakes"]
     assert mistakes["by_label"] == {
         "unanimous": {"runner_up": 0, "other_voted": 0, "unvoted": 1},
         "majority": {"runner_up": 1, "other_voted": 0.5, "unvoted": 0.5},
@@ -117,7 +117,9 @@ def test_mistakes_by_kind_of_label():
 def test_equally_bad_rows_go_by_squared_distance_then_votes():
     votes = [[1, 1, 0, 0], [3, 0, 0, 0], [9, 0, 0, 0], [9, 0, 0, 0], [3, 0, 0, 0]]
     scores = [[0, 0, 1, 1], [0, 0, 1, 0], [0, 0, 1, 1], [0, 0, 1, 0], [0, 1, 0, 0]]
-    worst = analyse(votes, scores, ids=list("abcde"), voters=False)["mistakes"]["worst_rows"]
+    worst = analyse(votes, np.float32(scores), ids=list("abcde"), voters=False)["mistakes"][
+        "worst_rows"
+    ]
     assert "".join(row["id"] for row in worst) == "dbeca"
 
 

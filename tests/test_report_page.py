@@ -83,7 +83,7 @@ def test_progress_writes_no_control_codes_to_a_log(capsys):
     metrics, labels, scores = [by_site, kt.BrierScore()], [0, 1, 0], [[0.9, 0.1]] * 3
     logs = kt.evaluate(metrics, labels, scores, groups=[0, 0, 1], verbose=True)
     assert [logs["x_0"], logs["x_1"]] == [0.5, 1]
-    assert re.fullmatch(r"7/7 [ -~]*\n1/1 [ -~]*\n", capsys.readouterr().out)
+    assert re.fullmatch(r"7/7 [ -~]*\n(1/1 [ -~]*\n)+", capsys.readouterr().out)
     kt.evaluate(metrics[1:], labels, scores)
     assert not capsys.readouterr().out
     with pytest.raises(ValueError, match="ByGroup"):

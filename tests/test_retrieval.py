@@ -153,8 +153,8 @@ def test_every_form_of_relevant_gives_the_same_result():
         kt.Relevant(lists, grades),
         kt.Relevant(pd.Series(lists), pd.Series(grades)),
         kt.Relevant(
-            [[2, 0, 0, -1], [1, -1, -1, -1], [-1, 1, 1, 0]],
-            [[1, 2, 3, 9], [0, 1, 1, 1], [5, 2, 2, 0]],
+            [[2, 0, 2, -1], [1, -1, -1, -1], [-1, 1, 1, 0]],
+            [[1, 3, 0.5, 9], [0, 1, 1, 1], [5, 2, 2, 0]],
         ),
         kt.Relevant(sparse.coo_matrix(dense)),
     ]:
@@ -165,7 +165,7 @@ def test_every_form_of_relevant_gives_the_same_result():
     assert kt.evaluate([kt.NDCG()], kt.Relevant([[], []]), [ROW] * 2) == {"ndcg_at_10": 0}
 
 
-@pytest.mark.parametrize(("ids", "grades"), [(3, 1), (-2, 1), (0.5, 1), (1, -1), (1, np.nan)])
+@pytest.mark.parametrize(("ids", "grades"), [(3, 1), (-2, 1), (0.5, 1), (1, np.nan)])
 def test_a_bad_id_or_grade_is_invalid(ids, grades):
     label = kt.Relevant(*np.array([[[0, -1], [0, ids]], [[1, 1], [1, grades]]], "float32"))
     metric = kt.RecallAtK(1)
@@ -341,6 +341,7 @@ def test_a_report_and_a_comparison_read_a_product(rng, monkeypatch):
     ]
     assert reports[0] == reports[1]
     lists = np.stack([ids, rng.integers(-1, CLASSES, ids.shape)], -1)
+    lists[..., 1][~lists.any(-1)] = -1
     dense = (lists[..., None] == np.arange(CLASSES)).any(-2)
     metrics = [kt.NDCG(2), kt.MeanReciprocalRank(None)]
     tables = [

@@ -6,7 +6,8 @@ import pickle
 import keras
 import numpy as np
 import pytest
-from helpers import METRICS, ROOT, measure, near, run_python
+from answers import answer
+from helpers import ITEM_METRICS, METRICS, ROOT, measure, near, run_python
 
 RELEASES = sorted(path.parent for path in (ROOT / "tests" / "stored").glob("*/expected.json"))
 each_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
@@ -63,7 +64,15 @@ def test_configs_load_and_pickles_resume(folder):
     record, pickled = read_record(folder), read_pickle(folder)
     for name, stored in record["metrics"].items():
         resumed, fresh = pickled[name], keras.metrics.get(stored["config"])
-        assert measure(fresh, stored["labels"], record["scores"]) == near(stored["result"])
+        batch, result = (stored["labels"], record["scores"]), stored["result"]
+        if name in ITEM_METRICS and folder.name == "0.3.0":
+            # Its counts are kept. But it left a class relevant that `ignore_class` names.
+            labels, scores = np.multiply(batch[0], np.arange(6) != 5), np.array(batch[1])
+            assert float(resumed.result()) == near(result)
+            result = answer(name, labels[labels.any(1)], scores[labels.any(1)])
+            resumed.reset_state()
+            resumed.update_state(*batch)
+        assert measure(fresh, *batch) == near(result)
         more = record["ids"], record["scores"]
         assert measure(resumed, *more) == near(measure(fresh, *more))
 

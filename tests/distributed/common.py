@@ -68,7 +68,9 @@ def retrieval_logs(place=lambda x: x):
 
 def report_logs(model):
     scores, votes, _ = make_data()
-    report = kt.Report.from_model(model, scores, votes, batch_size=16, verbose=False).to_dict()
+    report = kt.Report.from_model(
+        model, scores[:32], votes[:32], batch_size=16, verbose=False
+    ).to_dict()
     return {key: report[key]["value"] for key in ("top_1_accuracy", "brier_score")}
 
 

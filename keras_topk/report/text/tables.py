@@ -75,6 +75,7 @@ def _differences(data: Data) -> Table:
         {"Figure": x.figure, **_against_reference(x.estimate, x.is_percent)}
         | {"p": formats.p_value(x.estimate["difference"]["p_value"])}
         for x in results
+        if "difference" in x.estimate
     ]
     return table("All differences", rows, verdicts.about_votes(results, choice.votes_a_row(data)))
 
