@@ -17,6 +17,7 @@ from keras_topk._labels import Label, Votes
 from keras_topk._scores import Scores
 
 NO_CUT_OFF = 2**31 - 1
+_SUMMED_PLACES = 16  # of a tie, before a series takes over
 _SUMMED_DRAWS = 128  # with no cut-off, a longer tie would need a column for every class
 
 
@@ -179,6 +180,39 @@ def _hits_over(divisor: Tensor | float, label: Label, scores: Scores, k: int) ->
     return _unless_missed(rank.is_miss, hits / divisor)
 
 
+def average_precision(label: Label, scores: Scores, k: int | None) -> Score:
+    """The sum of the precision at each relevant item's place in the top k, over all of them.
+
+    An item is at place j of its tie once in `tied` times. The j - 1 before it are then relevant at
+    the `rate` of the tie's other items, so its precision is (before + 1 + (j - 1) rate) / place.
+    """
+    cut_off = k or NO_CUT_OFF
+    rank, relevance, _ = label.found(scores, cut_off)
+    before, up_to = _relevant_above(rank.above, relevance)
+    rate = (up_to - before - 1) / ops.maximum(rank.tied - 1, 1.0)
+    places = ops.minimum(ops.maximum(cut_off - rank.above, 0.0), rank.tied)
+    precisions = (before + 1 - (rank.above + 1) * rate) * _reciprocals(rank.above, places)
+    value = ops.row_sum(relevance * (precisions + places * rate) / ops.maximum(rank.tied, 1.0))
+    return _unless_missed(
+        rank.is_miss, ops.clip(value / ops.maximum(label.class_count(), 1.0), 0.0, 1.0)
+    )
+
+
+def _relevant_above(above: Tensor, relevance: Tensor) -> list[Tensor]:
+    """For each item, how many relevant ones stand above it, and how many above it or level."""
+    order = ops.row_argsort(above)
+    totals = ops.concat([0 * relevance[:, :1], ops.row_cumsum(ops.take(relevance, order))], 1)
+    ends = (ops.row_searchsorted(ops.take(above, order), above, side) for side in ("left", "right"))
+    return [ops.take(totals, end) for end in ends]
+
+
+def _reciprocals(above: Tensor, count: Tensor) -> Tensor:
+    """1 / (above + 1) + ... + 1 / (above + count). Its tail is a difference of two digammas."""
+    head = sum(ops.where(count >= j, 1 / (above + j), 0.0) for j in range(1, _SUMMED_PLACES + 1))
+    start, length = above + _SUMMED_PLACES + 0.5, ops.maximum(count - _SUMMED_PLACES, 0.0)
+    return head + ops.log1p(length / start) + ((start + length) ** -2 - start**-2) / 24
+
+
 def ndcg(label: Label, scores: Scores, k: int) -> Score:
     """The sum of grade / log2(1 + place) over the top k, over the best possible sum."""
     rank, _, grade = label.found(scores, k)
@@ -243,6 +277,12 @@ def _times_floored_log(p: Tensor, q: Tensor) -> Tensor:
 
 def _times_log(p: Tensor, log_q: Tensor) -> Tensor:
     return p * ops.where(p > 0, log_q, 0.0)  # 0 log 0 is 0
+
+
+def kl_divergence(label: Label, scores: Scores, from_logits: bool) -> Score:
+    """sum(p log(p / q)): the cross-entropy less the label's own entropy."""
+    entropy, total = label.entropy(), cross_entropy(label, scores, from_logits)
+    return Score(ops.maximum(total.value - entropy, 0.0), total.is_defined)
 
 
 def brier(label: Label, scores: Scores, from_logits: bool) -> Score:

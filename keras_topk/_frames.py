@@ -18,6 +18,7 @@ class Named(NamedTuple):
     columns: Any = None
     mask: Any = None  # Keras's, which slicing a tensor would drop
     is_transposed: bool = False  # the user's frame had its classes down the index
+    is_absent: Any = None  # for each of the label's queries, whether it has no results
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,7 +60,7 @@ def as_frame(x: Any) -> Any:
 def read(x: Any) -> Named:
     if isinstance(x, Named):
         return x
-    if hasattr(x, "_with_names"):  # a `Relevant` or a `DotProduct`
+    if hasattr(x, "_with_names"):  # one of `retrieval.py`
         return x._with_names()
     if (frame := as_frame(x)) is None:
         return Named(x, mask=mask_of(x))
@@ -171,6 +172,10 @@ def with_rows_matched(arguments: Mapping[str, Any], start: int = 0) -> list[Name
     named = {name: read(x) for name, x in arguments.items()}
     orders = row_orders(indexes_of(named), start)
     return [x.select(orders[name]) if name in orders else x for name, x in named.items()]
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def as_text(value: Any) -> str:

@@ -175,9 +175,14 @@ class Votes(Label):
 class RelevantIds(Label):
     """Several right ids a row, in rising order. Padding repeats one of them, with a grade of 0."""
 
-    def __init__(self, ids: Tensor, grades: Tensor, is_valid: Tensor, is_skipped: Tensor) -> None:
+    def __init__(
+        self, ids: Tensor, grades: Tensor, has_score: Tensor, is_valid: Tensor, is_skipped: Tensor
+    ) -> None:
         super().__init__(is_valid, is_skipped)
-        self._ids, self._relevance = ids, ops.cast(grades > 0, ops.float32)
+        # An item with no score is relevant, but cannot be found. Such items come last.
+        self._has_score, self._count = has_score, ops.row_sum(ops.cast(grades > 0, ops.float32))
+        self._ids = ops.where(has_score, ids, ops.where(has_score[:, :1], ids[:, :1], 0 * ids))
+        self._relevance = ops.cast((grades > 0) & has_score, ops.float32)
         most = ops.row_max(grades)
         self._grades = ops.cast(grades / ops.where(most > 0, most, 1.0), ops.float32)
 
@@ -195,13 +200,14 @@ class RelevantIds(Label):
             is_best = theirs == ops.take(theirs, best)
             rank = scores.rank(ops.take(self._ids, best), k, by_index)
         leaders = ops.row_sum(ops.where(is_best, self._relevance, 0.0))
-        return rank._replace(leaders=ops.minimum(ops.maximum(leaders, 1.0), rank.tied))
+        leaders = ops.minimum(ops.maximum(leaders, 1.0), rank.tied)
+        return rank._replace(leaders=leaders, is_miss=rank.is_miss | ~self._has_score[:, :1])
 
     def _find_relevant(self, scores: Scores, k: int) -> Found:
-        return Found(scores.places(self._ids, k), self._relevance, self._grades)
+        return Found(scores.places(self._ids, k), self._relevance, self._relevance * self._grades)
 
     def best_grades(self, k: int) -> Tensor:
         return ops.top(self._grades, k)[0]
 
     def class_count(self) -> Tensor:
-        return ops.row_sum(self._relevance)
+        return self._count

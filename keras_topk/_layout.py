@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_topk import _frames, _names
+from keras_topk import _frames, _names, _search
 from keras_topk._arrays import OR_RELEVANT, as_array, fits, mask_of, take_samples, without
 from keras_topk._backend import ops, run
 from keras_topk._backend.ops import Size, Tensor
@@ -73,7 +73,7 @@ def masks_classes(mask: Tensor, rank: int, axis: int) -> bool:
 
 def sigmoid_shapes(inputs: Inputs) -> tuple[int, bool]:
     """How many axes the rows of a sigmoid output have, and whether its label is two vote counts."""
-    if inputs.candidates is not None or inputs.relevant is not None:
+    if inputs.has_product or inputs.relevant is not None:
         raise ValueError("`Binary` reads one output a row, and no DotProduct or Relevant.")
     y_true, y_pred = inputs.y_true, inputs.y_pred
     shape = tuple(y_pred.shape)
@@ -165,15 +165,29 @@ class Layout:
             named = self.named({"`y_true`": y_true, "`y_pred`": y_pred})
             labels, scores, weights, group_ids = _frames.with_rows_matched(named | others)
             classes = _names.Classes(self, ignore, class_names)
-            y_true, y_pred = classes.match(labels, {"`y_pred`": scores}, weights)
+            y_true, y_pred = self.match(classes, labels, {"`y_pred`": scores}, weights)
             sample_weight, groups, mask = weights.values, group_ids.values, scores.mask
         return self.as_inputs(y_true, y_pred, sample_weight, mask, groups)
 
     def named(self, arguments: dict[str, Any]) -> dict[str, _frames.Named]:
         """Labels and then predictions, with the classes of any frame in its columns."""
-        named = {name: _frames.read(x) for name, x in arguments.items()}
-        rank = 0 if self.sigmoid else len([*named.values()][-1].shape)
-        return {name: _frames.with_classes_last(x, self.axis, rank) for name, x in named.items()}
+        named = [*map(_frames.read, arguments.values())]
+        rank = 0 if self.sigmoid else len(named[-1].shape)
+        first, *models = (_frames.with_classes_last(x, self.axis, rank) for x in named)
+        matched = _search.with_queries_matched(
+            first, dict(zip([*arguments][1:], models, strict=True))
+        )
+        return dict(zip(arguments, matched, strict=True))
+
+    def match(self, classes: _names.Classes, y_true: Any, models: Any, weights: Any) -> list[Any]:
+        """The label and then each model, by position: through its items' ids or its classes."""
+        if not _search.applies(y_true, models):
+            return classes.match(y_true, models, weights)
+        if self.list_length or self.axis not in (-1, len(y_true.shape) - 1):
+            raise ValueError(
+                "For search by id, leave out from_sorted_ids and `axis`. Pass ids as `Retrieved`."
+            )
+        return _search.located(y_true, models)
 
     def as_inputs(
         self, y_true: Any, y_pred: Any, weights: Any, mask: Any, groups: Any = None
@@ -182,12 +196,18 @@ class Layout:
         parts: dict[str, Any] = {"y_true": None, "mask": mask}
         if isinstance(y_true, Relevant):
             parts |= y_true._as_inputs()
+        elif isinstance(y_true, DotProduct):
+            teacher = Inputs(None, **y_true._as_inputs())
+            parts["teacher"] = teacher._replace(exclude=padded(teacher.exclude))
         elif y_true is not None:
             parts["y_true"] = as_array(y_true, "y_true")
+        if isinstance(y_pred, _search.Located):
+            parts |= {"relevant": y_pred.columns, "relevant_names": parts["relevant"]}
+            y_pred = y_pred.scores
         if isinstance(y_pred, DotProduct):
             parts |= y_pred._as_inputs()
         else:
-            parts["y_pred"] = as_array(y_pred, "y_pred")
+            parts["y_pred"] = y_pred if isinstance(y_pred, Ragged) else as_array(y_pred, "y_pred")
         inputs = Inputs(
             **parts,
             weights=None if weights is None else as_array(weights, "sample_weight"),
@@ -198,7 +218,11 @@ class Layout:
         if is_lone and not (self.list_length or self.sigmoid) and (parts["y_true"] > 0).any():
             raise _one_column_error((1, 1), self.axis)
         items = y_true.items if isinstance(y_true, Relevant) and not self.list_length else None
-        if items and shape[self.class_axis(shape)] not in (None, items):
+        if (
+            items
+            and inputs.relevant_names is None
+            and shape[self.class_axis(shape)] not in (None, items)
+        ):
             raise ValueError(f"The sparse label has {items:,} columns, but `y_pred` is {shape}.")
         return inputs
 
@@ -220,14 +244,15 @@ class Layout:
 
     def _run_padded(self, step: Callable[..., Any], inputs: Inputs, state: Tensor) -> Any:
         if inputs.relevant is not None or inputs.exclude is not None:
-            inputs = inputs._replace(**{field: padded(getattr(inputs, field)) for field in LISTS})
+            lists = {field: padded(getattr(inputs, field)) for field in (*LISTS, "y_pred")}
+            inputs = inputs._replace(**lists)
         return run.run_step(self.flatten, step, inputs, state)
 
     def check(self, inputs: Inputs) -> tuple[int, bool]:
         """The axis of the classes, and whether the label has a weight for each."""
         shape = inputs.shape_of_scores()
         axis = self.class_axis(shape)
-        if inputs.candidates is not None and (axis < len(shape) - 1 or self.list_length):
+        if inputs.has_product and (axis < len(shape) - 1 or self.list_length):
             raise ValueError(
                 "A DotProduct has a score for each candidate along its last axis, so it cannot be "
                 "read with another `axis` or with from_sorted_ids=True."
@@ -237,6 +262,12 @@ class Layout:
                 axes_over_rows(tuple(x.shape), name, without(shape, axis), axis)
         if inputs.relevant is not None:
             self._check_relevant(tuple(inputs.relevant.shape[:-1]), without(shape, axis))
+        elif inputs.teacher is not None:
+            if not fits(given := inputs.teacher.shape_of_scores(), shape) or self.ids_only:
+                raise ValueError(
+                    f"The teacher's scores have shape {given}, and `y_pred` {shape}. Both need the "
+                    "same rows and vocabulary, and the metric must take soft labels."
+                )
         elif inputs.y_true is not None:
             return axis, self._is_dense(tuple(inputs.y_true.shape), shape, axis)
         elif self.needs_label:
@@ -246,8 +277,8 @@ class Layout:
     def _check_relevant(self, given: Sequence[int | None], rows: Sequence[int | None]) -> None:
         if not self.takes_relevant:
             raise ValueError(
-                "Only recall, precision, NDCG, top-k accuracy and the reciprocal rank take a "
-                "`Relevant` label, alone or by group or confidence. Pass ids or a dense label."
+                "Only recall, precision, NDCG, MAP, top-k accuracy and the reciprocal rank take "
+                "`Relevant` or `Retrieved`, alone or by group or confidence. Pass ids or a dense label."
             )
         if not fits(given, rows):
             raise ValueError(f"`Relevant` has rows of shape {given}, and `y_pred` of shape {rows}.")
@@ -288,15 +319,19 @@ class Layout:
         if own_scores is not None:
             own_scores = _require_shape(own_scores, ops.shape(scores)[:1], "fn_output")
             own_scores = ops.as_column(own_scores)
-        lists = inputs.relevant, inputs.grades, inputs.exclude
-        relevant, grades, exclude = [_as_lists(x, without(sizes, axis)) for x in lists]
+        lists = {field: _as_lists(getattr(inputs, field), without(sizes, axis)) for field in LISTS}
         candidates, bias = [
             None if x is None else ops.cast(x, ops.float32)
             for x in (inputs.candidates, inputs.bias)
         ]
         rows = scores, ids, votes, weights, groups, own_scores, class_mask
-        batch = Batch(*rows, relevant, grades, candidates, bias, exclude)
-        if inputs.keep_relevant is not None and (y_true is not None or relevant is not None):
+        batch = Batch(*rows, **lists, candidates=candidates, bias=bias, rounding=inputs.rounding)
+        if (teacher := inputs.teacher) is not None:
+            queries = _require_shape(
+                teacher.y_pred, (*sizes[:-1], ops.shape(teacher.y_pred)[-1]), "y_true"
+            )
+            batch = batch._replace(teacher=NO_LABEL.flatten(teacher._replace(y_pred=queries)))
+        if inputs.keep_relevant is not None and (y_true is not None or batch.relevant is not None):
             batch = batch._replace(exclude=_without_answers(batch))
         if is_dense and len(sizes) == 1 and candidates is None:
             batch = batch._replace(is_one_row=sums_to_1(ops.row_sum(ops.as_float(votes))))
@@ -343,3 +378,6 @@ class Layout:
             f"`y_true` has shape {given} and `y_pred` has shape {shape}, with classes along "
             f"axis={self.axis}. Pass class ids, of shape {rows}{other_form}.{OR_RELEVANT}"
         )
+
+
+NO_LABEL = Layout(needs_label=False, ranks=True, takes_relevant=True)

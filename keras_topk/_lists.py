@@ -1,5 +1,6 @@
 """Lists of ids, one for each row, from every form that users hold them in."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -20,13 +21,13 @@ class Ragged:
 
     def __init__(self, values: np.ndarray, lengths: np.ndarray, padding: float = PADDING) -> None:
         self.values, self.lengths, self._padding = values, lengths, padding
-        self._starts = lengths.cumsum() - lengths
+        self.starts, self.dtype = lengths.cumsum() - lengths, values.dtype
         # A power of 2, so that a loop over batches needs few compiled programs.
         self.shape = len(lengths), 2 ** (int(lengths.max(initial=2)) - 1).bit_length()
 
     def __getitem__(self, rows: Any) -> "Ragged":
         lengths = self.lengths[rows]
-        moves = np.repeat(self._starts[rows] - (lengths.cumsum() - lengths), lengths)
+        moves = np.repeat(self.starts[rows] - (lengths.cumsum() - lengths), lengths)
         return Ragged(self.values[np.arange(len(moves)) + moves], lengths, self._padding)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
@@ -59,11 +60,16 @@ def padded(lists: Any) -> Tensor | None:
 
 class Lists(NamedTuple):
     ids: Any  # an array or a `Ragged`
-    values: Any = None  # what a sparse matrix holds at those ids
+    values: Any = None  # what a sparse matrix, a dict or a table holds at those ids
     items: int | None = None  # a matrix's number of columns
+    keys: np.ndarray | None = None  # the query of each row of a dict or a table
 
 
 def read(x: Named, argument: str) -> Lists:
+    if isinstance(x.values, Mapping):
+        return _of_dict(x.values, argument)
+    if getattr(x.index, "nlevels", 1) == 2 and len(x.shape) == 1 and x.values.dtype != object:
+        return _of_table(x.index, x.values)
     if hasattr(x.values, "tocsr"):
         return _of_sparse(x.values)
     if is_sparse(x.values):
@@ -80,14 +86,51 @@ def of_rows(x: Any, argument: str) -> Any:
     """An array, or a `Ragged` if the rows differ in length."""
     is_listed = isinstance(x, list | tuple) or getattr(x, "dtype", None) == np.dtype(object)
     if isinstance(x, Mapping) or (is_listed and any(isinstance(row, Mapping) for row in x)):
-        raise ValueError(f"`{argument}` holds a dict. Pass a list for each row.")
-    if not (is_listed and len(x) and all(np.iterable(row) for row in x)):
+        raise ValueError(
+            f"`{argument}` holds a dict. Pass a list for each row, or one dict of all."
+        )
+    if not (is_listed and len(x) and all(map(_is_list, x))):
         return _names.as_labels(x, argument)
     rows = [to_host(row) if hasattr(row, "shape") else row for row in x]
     values = _names.as_labels([value for row in rows for value in row], argument)
     if values.ndim > 1 or (values.size and len({*map(len, rows)}) == 1):
         return values.reshape(len(rows), -1, *values.shape[1:])
     return Ragged(values if values.size else values.astype(int), np.array([*map(len, rows)]))
+
+
+def _is_list(row: Any) -> bool:
+    return np.iterable(row) and not isinstance(row, str | bytes)
+
+
+def _of_dict(by_query: Mapping[Any, Any], argument: str) -> Lists:
+    """Each query has a list of ids, or a dict with a number for each id."""
+    rows = [
+        to_host(x).tolist() if hasattr(x, "shape") and not hasattr(x, "iloc") else x
+        for x in by_query.values()
+    ]
+    kinds = {
+        hasattr(row, "items") if _is_list(row) else None
+        for row in rows
+        if not _is_list(row) or len(row)
+    }
+    if None in kinds or len(kinds) > 1 or any(hasattr(row, "iloc") for row in rows):
+        raise ValueError(f"In `{argument}`, give each query a list of ids, or each a dict.")
+    lengths, values = np.array([*map(len, rows)], int), None
+    if True in kinds:
+        numbers = itertools.chain.from_iterable(row.values() for row in rows if row)
+        values = Ragged(np.fromiter(numbers, float, lengths.sum()), lengths)
+    ids = np.fromiter(itertools.chain.from_iterable(rows), object, lengths.sum())
+    return Lists(Ragged(ids, lengths), values, keys=np.fromiter(by_query, object))
+
+
+def _of_table(index: Any, numbers: np.ndarray) -> Lists:
+    """A Series with a number for each (query, item)."""
+    rows, queries = index.get_level_values(0).factorize(use_na_sentinel=False)
+    order, lengths = np.argsort(rows, kind="stable"), np.bincount(rows)
+    ids, values = index.get_level_values(1).to_numpy(), numbers.astype(float)
+    return Lists(
+        Ragged(ids[order], lengths), Ragged(values[order], lengths), keys=queries.to_numpy()
+    )
 
 
 def _of_sparse(given: Any) -> Lists:

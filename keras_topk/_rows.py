@@ -12,6 +12,7 @@ from keras_topk._backend.ops import Size, Tensor
 from keras_topk._inputs import Batch
 from keras_topk._labels import ClassId, Label, RelevantIds, Votes
 from keras_topk._layout import SHARE_ROUNDING, Layout
+from keras_topk._search import MISSING
 
 
 class Status(NamedTuple):
@@ -76,7 +77,11 @@ def _read_class_ids(ids: Tensor, batch: Batch, layout: Layout, ignore: tuple[int
 
 
 def _read_relevant(batch: Batch, layout: Layout, ignore: tuple[int, ...]) -> Label:
-    each = _read_class_ids(batch.relevant, batch, layout, (-1, *ignore))
+    if batch.relevant_names is None:
+        each = _read_class_ids(batch.relevant, batch, layout, (-1, *ignore))
+    else:
+        each = read_ids(batch.relevant, math.inf)
+        each.is_skipped = _is_among(batch.relevant_names, (-1, *ignore))
     grades = ops.as_float(ops.ones_like(each.ids) if batch.grades is None else batch.grades)
     is_bad = ~(each.is_skipped | (each.is_valid & ops.isfinite(grades)))
     is_valid = ops.row_sum(ops.cast(is_bad, ops.float32)) == 0
@@ -93,7 +98,8 @@ def _read_relevant(batch: Batch, layout: Layout, ignore: tuple[int, ...]) -> Lab
     ids, grades = ops.take(ids, order), ops.take(grades, order)
     is_repeat = ops.concat([ids[:, :1] != ids[:, :1], ids[:, 1:] == ids[:, :-1]], 1)
     is_empty = is_valid & (ops.row_max(grades) == 0)
-    return RelevantIds(ids, ops.where(is_repeat, 0.0, grades), is_valid, is_empty)
+    has_score = ids == ids if batch.relevant_names is None else ids < MISSING
+    return RelevantIds(ids, ops.where(is_repeat, 0.0, grades), has_score, is_valid, is_empty)
 
 
 def _no_and_yes(share_of_yes: Tensor, ignore: tuple[int, ...]) -> Tensor:

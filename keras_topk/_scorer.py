@@ -15,16 +15,21 @@ from keras_topk._backend.ops import Tensor
 from keras_topk._formulas import NO_CUT_OFF, Score
 from keras_topk._inputs import Batch, Inputs
 from keras_topk._labels import Label
-from keras_topk._layout import WHOLE_LIST, Layout
+from keras_topk._layout import NO_LABEL, WHOLE_LIST, Layout
 from keras_topk._lists import padded
 from keras_topk._rows import Status
 from keras_topk._scores import Scores, SortedIds
 
-_FIND_ALL_RELEVANT = _formulas.recall, _formulas.precision, _formulas.ndcg
+_FIND_ALL_RELEVANT = (
+    _formulas.recall,
+    _formulas.precision,
+    _formulas.ndcg,
+    _formulas.average_precision,
+)
 _TAKE_RELEVANT = *_FIND_ALL_RELEVANT, _formulas.top_k, _formulas.reciprocal_rank
+_MAY_LACK_K = _formulas.reciprocal_rank, _formulas.average_precision
 # Formulas that still reward a better order where the top k holds every class.
-_TELL_PLACES_APART = _formulas.reciprocal_rank, _formulas.ndcg
-_ANY_LABEL = Layout(needs_label=False, ranks=True, takes_relevant=True)
+_TELL_PLACES_APART = *_MAY_LACK_K, _formulas.ndcg
 
 
 def read_scores(batch: Batch, layout: Layout, measures: tuple[Measure, ...] = ()) -> Scores:
@@ -33,26 +38,31 @@ def read_scores(batch: Batch, layout: Layout, measures: tuple[Measure, ...] = ()
     return Scores(batch.scores, batch.class_mask, measures)
 
 
-def _only_scores(batch: Batch, _: None) -> Tensor:
-    return 1 * batch.scores  # a copy, as the next piece may be written over this one
+def _matrices(batch: Batch, _: None) -> list[Tensor]:
+    """The scores and any votes. Copies, as the next piece may be written over this one."""
+    return [1 * x for x in (batch.scores, batch.votes) if x is not None]
 
 
-def scores_of_product(inputs: Inputs) -> Tensor:
-    """A `DotProduct`'s whole matrix, for a few rows."""
-    scores = _ANY_LABEL.run(_only_scores, inputs._replace(weights=None, mask=None, groups=None))
-    return ops.reshape(scores, (*ops.shape(inputs.y_pred)[:-1], scores.shape[1]))
+def stored(inputs: Inputs) -> Inputs:
+    """The labels and the scores, with any `DotProduct` as its whole matrix. For a few rows."""
+    plain = inputs._replace(weights=None, mask=None, groups=None)
+    shape = ops.shape(inputs.y_pred)[:-1]
+    scores, *votes = (ops.reshape(x, (*shape, x.shape[1])) for x in NO_LABEL.run(_matrices, plain))
+    labels = (
+        inputs.y_true if inputs.teacher is None else votes[0] / keras.ops.sum(votes[0], -1, True)
+    )
+    return Inputs(labels, scores, relevant=padded(inputs.relevant))
 
 
 def with_stored_scores(inputs: Inputs) -> Iterator[Inputs]:
     """For a user's function: the labels and a product's scores, a few samples at a time."""
-    _ANY_LABEL.check(inputs)
+    NO_LABEL.check(inputs)
     samples, *others = inputs.shape_of_scores()
     pieces = [inputs]
     if others and samples and all(others):
         size = max(2**24 // math.prod(others), 1)
         pieces = [inputs.select(slice(start, start + size)) for start in range(0, samples, size)]
-    for piece in pieces:
-        yield Inputs(piece.y_true, scores_of_product(piece), relevant=padded(piece.relevant))
+    return map(stored, pieces)
 
 
 @dataclass(frozen=True)
@@ -71,7 +81,7 @@ class Scorer:
         cls, formula: Callable[..., Score], options: Any, ignore_class: Any = None, axis: int = -1
     ) -> "Scorer":
         """`options` is a dict of the formula's own options, and of any `from_sorted_ids`."""
-        options = _options.all_checked(may_lack_k=formula is _formulas.reciprocal_rank, **options)
+        options = _options.all_checked(may_lack_k=formula in _MAY_LACK_K, **options)
         layout = Layout(
             _options.checked("axis", axis),
             needs_label=formula not in (_formulas.agreement, _formulas.margin),
@@ -108,7 +118,7 @@ class Scorer:
         if k is None or self.layout.list_length or self.formula in _TELL_PLACES_APART:
             return None
         classes = 2 if self.layout.sigmoid else shape[self.layout.axis]
-        if not (isinstance(classes, int) and 1 < classes <= k):
+        if inputs.relevant_names is not None or not (isinstance(classes, int) and 1 < classes <= k):
             return None
         return (
             f"k={k} is at or above the number of classes, so this metric says little. "
@@ -119,7 +129,7 @@ class Scorer:
         """Calls the user's function, in the caller's own mode: a cached step would freeze it."""
         if self.function is None:
             return inputs
-        if inputs.candidates is not None:
+        if inputs.has_product:
             parts = [self.with_own_scores(part).own_scores for part in with_stored_scores(inputs)]
             return inputs._replace(own_scores=keras.ops.concatenate(parts))
         y_true, y_pred = self.layout.run(self._function_arguments, inputs)
@@ -175,7 +185,8 @@ class Scorer:
         column = self.layout.run(self.score_or_nan, inputs)
         if warning := self.k_warning(inputs):
             run.warn(warning)
-        return ops.reshape(column, without(ops.shape(inputs.y_pred), self.layout.axis))
+        shape = ops.shape(inputs.y_pred) if ops.is_tensor(inputs.y_pred) else inputs.y_pred.shape
+        return ops.reshape(column, without(shape, self.layout.axis))
 
 
 class SharedWork:

@@ -45,6 +45,8 @@ _ANSWERS = {
     "recall": _mean(ref.recall, k=2),
     "precision": _mean(ref.precision, k=3),
     "ndcg": _mean(ref.ndcg, k=3),
+    "average_precision": _mean(ref.average_precision, k=4),
+    "kl_divergence": _mean(ref.kl_divergence),
     "cross_entropy": _mean(ref.cross_entropy),
     "perplexity": lambda *batch: np.exp(_mean(ref.cross_entropy, from_logits=True)(*batch)),
     "brier": _mean(ref.brier),

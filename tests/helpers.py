@@ -42,6 +42,8 @@ METRICS = {
     "recall": lambda **o: kt.RecallAtK(2, **o),
     "precision": lambda **o: kt.PrecisionAtK(3, **o),
     "ndcg": lambda **o: kt.NDCG(3, **o),
+    "average_precision": lambda **o: kt.MeanAveragePrecision(4, **o),
+    "kl_divergence": kt.KLDivergence,
 }
 ITEM_METRICS = "recall", "precision", "ndcg", "average_precision"
 # These read one output a row, so `test_binary.py` stands in for the harness.

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 from scipy.spatial.distance import jensenshannon
-from scipy.special import log_softmax
+from scipy.special import log_softmax, rel_entr
 from scipy.stats import entropy
 
 OVER_TIE_BREAKS = {"average": np.mean, "optimistic": max, "pessimistic": min}
@@ -76,6 +76,14 @@ def precision(label, scores, k):
     return np.mean([np.sum(label[order[:k]] > 0) / k for order in orders(scores)])
 
 
+def average_precision(label, scores, k):
+    def of(order):
+        hits = label[order[:k]] > 0
+        return np.sum(hits * hits.cumsum() / np.arange(1, len(hits) + 1)) / np.sum(label > 0)
+
+    return 0.0 if np.isnan(scores).any() else np.mean([of(order) for order in orders(scores)])
+
+
 def ndcg(label, scores, k):
     def gain(grades):
         return sum(grade / math.log2(1 + place) for place, grade in enumerate(grades[:k], 1))
@@ -111,6 +119,11 @@ def agreement_error(label, scores):
 def cross_entropy(label, scores, from_logits=False):
     log_q = log_softmax(scores) if from_logits else np.log(np.maximum(scores / scores.sum(), 1e-7))
     return -np.average(log_q[label > 0], weights=label[label > 0])
+
+
+def kl_divergence(label, scores):
+    q = np.maximum(scores / scores.sum(), 1e-7)
+    return max(rel_entr(label / label.sum(), q).sum(), 0)
 
 
 def brier(label, scores):

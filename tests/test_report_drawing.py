@@ -159,7 +159,8 @@ def test_panels_that_say_nothing_are_left_out(smoothing):
     assert [axes.get_title() for axes in report.plot().axes] == [
         "Metrics and baselines",
         "Errors and baselines",
-        "Room for improvement",
+        "Cross-entropy and baselines",
+        *["Room for improvement"] * bool(smoothing),
         "Top-k accuracy",
         "Top-1 by class",
         "Confusion matrix",
@@ -197,10 +198,10 @@ def test_a_sigmoid_models_reliability_spans_its_probability():
     assert np.array(curve.get_xydata(), float) == pytest.approx(np.array([[0.15, 0], [0.85, 1]]))
 
 
-def test_the_confusion_matrix_counts_only_mistakes():
+def test_the_confusion_matrix_shows_its_diagonal():
     report = kt.Report.from_predictions([0] * 5 + [1] * 3, [[0.8, 0.2]] * 8)
     texts = report.plot(["confusion_matrix"]).axes[0].texts
-    assert [(x.get_position(), x.get_text()) for x in texts[:-1]] == [((0, 1), "3")]
+    assert [(x.get_position(), x.get_text()) for x in texts[:-1]] == [((0, 0), "5"), ((0, 1), "3")]
 
 
 def test_a_history_of_brier_alone_is_drawn():
@@ -233,7 +234,7 @@ def test_a_choice_of_panels(reports):
 
 
 def test_a_metric_keeps_its_colour_and_marker(reports):
-    names = ["metrics", "difference_in_metrics", "by_class", "by_margin", "top_k", "epochs"]
+    names = ["metrics", "difference_in_metrics", "by_class", "by_margin", "top_k"]
     for axes in reports[10].plot(panels=names).axes:
         styles = {(line.get_color(), line.get_marker()) for line in axes.lines}
         assert {marker for color, marker in styles if color == "#0072B2"} == {"o"}

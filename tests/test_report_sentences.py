@@ -1,5 +1,7 @@
 """What a report and a comparison conclude, in the words that people read."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -63,11 +65,10 @@ def test_figures_that_disagree_are_said_to():
 
 
 @pytest.mark.parametrize(("direction", "word"), [("up", "better"), ("down", "worse")])
-def test_the_first_own_metric_is_judged_in_its_direction(direction, word):
+def test_each_own_metric_is_judged_in_its_direction(direction, word):
     own = [kt.RowMean(lambda _, q: q[:, 0], name=x, direction=direction) for x in ("Mine", "next")]
     text = conclusions([0] * 100, right_in(90, 100), reference=right_in(70, 100), metrics=own)
-    assert f"{word} on Mine" in text.replace(" than the reference", "")
-    assert "next" not in text
+    assert re.search(f"{word} on Mine(,| and) next", text.replace(" than the reference", ""))
 
 
 @pytest.mark.parametrize(
@@ -136,9 +137,9 @@ def test_multi_hot_labels_get_no_sentence_about_probabilities(rows):
     ("labels", "options", "expected"),
     [
         ([0, 1], {}, "one right class a row."),
-        ([[3, 1], [5, 2]], {}, "votes, 4 to 7 a row; if they are percentages or grades, pass"),
+        ([[3, 1], [5, 2]], {}, "votes, 4 to 7 a row. If they are percentages or grades, pass"),
         ([RIGHT] * 2, {"voters": 5}, "votes, 5 a row."),
-        ([RIGHT] * 2, {}, "shares; if they are shares of votes, pass their number as voters="),
+        ([RIGHT] * 2, {}, "shares. If they are shares of votes, pass their number as voters="),
         ([[80, 20]] * 2, {"voters": False}, "weights and not as votes"),
         ([[1, 1], [0, 1]], {}, "multi-hot"),
     ],
@@ -269,10 +270,10 @@ def test_a_comparison_of_two_rows_or_of_one_model_gives_no_verdict():
     assert text.isascii()
 
 
-def test_a_metric_without_a_direction_gets_no_verdict():
+def test_a_metric_without_a_direction_is_not_called_better():
     models = {"a": [RIGHT] * 50, "b": [[0.6, 0.4]] * 50}
     text = str(kt.compare([0] * 50, models, metrics=[kt.MeanAgreement()]))
-    assert text.startswith("There is no verdict")
+    assert text.startswith('"b" is lower than "a" on agreement')
 
 
 def test_perplexity_gets_the_verdict_of_its_cross_entropy():

@@ -12,7 +12,7 @@ from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
 from keras_topk._backend.run import step_cache
-from keras_topk._backend.run.product import piece_rows, scored_piece
+from keras_topk._backend.run.product import has_product, piece_rows, scored_piece
 
 _enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # moved in 0.8
 
@@ -35,7 +35,7 @@ def allow_as_argument(cls: type, arrays: Sequence[str], constants: Sequence[str]
 
 def _over_product(step: Callable[..., Any], batch: Any, state: Array | None) -> Any:
     rows = batch.scores.shape[0]
-    size = piece_rows(rows if isinstance(rows, int) else None, batch.candidates.shape[0])
+    size = piece_rows(rows if isinstance(rows, int) else None, batch)
     if rows == 0 or rows == size:
         return step(scored_piece(batch, lambda x: x), state)
 
@@ -72,11 +72,7 @@ def _programs(flatten: Callable[..., Any], step: Callable[..., Any]) -> Callable
     def program(shapes: Any) -> Any:
         def whole_step(inputs: Any, state: Array) -> Any:
             batch = flatten(jax.lax.stop_gradient(inputs))
-            return (
-                step(batch, state)
-                if batch.candidates is None
-                else _over_product(step, batch, state)
-            )
+            return _over_product(step, batch, state) if has_product(batch) else step(batch, state)
 
         return jax.jit(functools.partial(_on_any_mesh, whole_step))
 
@@ -84,7 +80,7 @@ def _programs(flatten: Callable[..., Any], step: Callable[..., Any]) -> Callable
 
 
 def run_step(flatten: Callable[..., Any], step: Callable[..., Any], inputs: Any, state: Any) -> Any:
-    given = [x for x in inputs if x is not None]
+    given = jax.tree.leaves(inputs)
     program = _programs(flatten, step)(tuple(x.shape for x in given))
     # An eager call keeps 64-bit NumPy input whole. Under a trace the switch is not ours to touch,
     # and there even an operation on a constant gives a tracer.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from keras_topk._backend import ops
+from keras_topk._backend.kernels import kernel_for
 from keras_topk._backend.ops import Tensor
 
 # A piece takes 128 MB, or up to 256 MB where that leaves too few rows for a fast product.
@@ -13,11 +14,18 @@ _PIECE_SCORES, _MOST_SCORES, _PIECE_ROWS = 2**25, 2**26, 64
 _THINNEST = 16
 
 
-def piece_rows(rows: int | None, candidates: int) -> int:
-    """So that the pieces are as even as they can be."""
-    most = min(
-        max(_PIECE_SCORES // candidates, _PIECE_ROWS), max(_MOST_SCORES // candidates, _THINNEST)
+def has_product(batch: Any) -> bool:
+    return batch.candidates is not None or batch.teacher is not None
+
+
+def piece_rows(rows: int | None, batch: Any) -> int:
+    """So that the pieces are as even as they can be. A teacher's scores take two more matrices."""
+    width = (
+        batch.candidates.shape[0]
+        if batch.teacher is None
+        else 3 * batch.teacher.candidates.shape[0]
     )
+    most = min(max(_PIECE_SCORES // width, _PIECE_ROWS), max(_MOST_SCORES // width, _THINNEST))
     if rows is None:
         return min(most, 256)
     return -(-rows // -(-rows // most)) if rows else 1
@@ -27,16 +35,32 @@ def scored_piece(
     batch: Any, take: Callable[[Tensor], Tensor], is_real: Tensor = None, out: Tensor = None
 ) -> Any:
     """An ordinary batch of the rows that `take` picks. Those that are not real get weight 0."""
-    rows = batch._replace(candidates=None, bias=None)
+    rows = batch._replace(candidates=None, bias=None, rounding=None, teacher=None)
     piece = rows._make([None if x is None else take(x) for x in rows])
-    scores = _product(ops.cast(piece.scores, ops.float32), batch.candidates, batch.bias, out)
+    scores, is_valid = piece.scores, None
+    if batch.candidates is not None:
+        scores = _product(ops.cast(scores, ops.float32), batch.candidates, batch.bias, out)
+    if batch.rounding is not None:
+        rounded = ops.cast(scores, batch.rounding.dtype)
+        scores = ops.cast(kernel_for(rounded).settled(rounded), ops.float32)
     if piece.exclude is not None:
         scores, is_valid = _without(scores, piece.exclude)
-        piece = piece._replace(exclude=None, has_valid_exclusions=is_valid)
-    if is_real is not None:
-        weights = ops.ones_like(scores[:, :1]) if piece.weights is None else piece.weights
-        piece = piece._replace(weights=ops.where(is_real, ops.as_float(weights), 0.0))
-    return piece._replace(scores=scores)
+    piece = piece._replace(scores=scores, exclude=None, has_valid_exclusions=is_valid)
+    if batch.teacher is None:
+        return _only(piece, is_real)
+    teacher = scored_piece(batch.teacher, take)
+    votes = ops.exp(teacher.scores - ops.row_max(teacher.scores))
+    if teacher.has_valid_exclusions is not None:
+        votes = ops.nan_where(~teacher.has_valid_exclusions, votes)
+    is_unmasked = None if teacher.weights is None else ops.as_float(teacher.weights) > 0
+    return _only(_only(piece._replace(votes=votes), is_unmasked), is_real)
+
+
+def _only(piece: Any, is_kept: Tensor) -> Any:
+    if is_kept is None:
+        return piece
+    weights = is_kept if piece.weights is None else piece.weights
+    return piece._replace(weights=ops.where(is_kept, ops.as_float(weights), 0.0))
 
 
 def _product(queries: Tensor, candidates: Tensor, bias: Tensor, out: Tensor) -> Tensor:

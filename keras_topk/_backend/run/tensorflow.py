@@ -12,7 +12,7 @@ from tensorflow import Tensor
 
 from keras_topk._backend.kernels.tensorflow import has_gpu, in_xla
 from keras_topk._backend.run import step_cache
-from keras_topk._backend.run.product import piece_rows, scored_piece
+from keras_topk._backend.run.product import has_product, piece_rows, scored_piece
 
 # Below this many scores, compiling for a new shape would never pay for itself.
 _XLA_MIN_SIZE = 2**14
@@ -63,7 +63,7 @@ def _in_pieces(step: Step, batch: Any, state: Tensor) -> Tensor:
 
 
 def _over_product(step: Step, batch: Any, state: Tensor | None) -> Any:
-    size = piece_rows(batch.scores.shape[0], batch.candidates.shape[0])
+    size = piece_rows(batch.scores.shape[0], batch)
     if batch.scores.shape[0] in (0, size):
         return step(scored_piece(batch, lambda x: x), state)
     rows = tf.shape(batch.scores)[0]
@@ -166,18 +166,18 @@ class _Graphs:
 _graphs = step_cache(_Graphs)
 
 
-def _as_constant(x: Any) -> Tensor | None:
-    if x is None:
-        return None
+def _as_constant(x: Any) -> Any:
+    if x is None or isinstance(x, tuple):
+        return x and type(x)(*map(_as_constant, x))
     return tf.stop_gradient(x) if tf.is_tensor(x) and x.dtype.is_floating else tf.identity(x)
 
 
 @tf.autograph.experimental.do_not_convert
 def run_step(flatten: Step, step: Step, inputs: Any, state: Any) -> Any:
-    inputs = inputs._make(map(_as_constant, inputs))
+    inputs = _as_constant(inputs)
     batch = flatten(inputs)
     state = None if state is None else tf.convert_to_tensor(state)
-    if batch.candidates is not None:
+    if has_product(batch):
         return _product_step(step, in_xla() or not has_gpu())(batch, state)
     if not tf.executing_eagerly():
         return _in_graph(step, inputs.y_pred, batch, state)

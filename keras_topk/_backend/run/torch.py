@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from keras_topk._backend import ops
-from keras_topk._backend.run.product import piece_rows, scored_piece
+from keras_topk._backend.run.product import has_product, piece_rows, scored_piece
 
 # torch can do next to nothing with these types, and cannot sort booleans.
 _USABLE = {
@@ -21,7 +21,9 @@ _USABLE = {
 }
 
 
-def _on_device(x: Any, device: torch.device) -> Tensor:
+def _on_device(x: Any, device: torch.device) -> Any:
+    if x is None or isinstance(x, tuple):
+        return x and type(x)(*[_on_device(part, device) for part in x])
     if not isinstance(x, Tensor):
         array = np.require(x, requirements=["C", "W"])
         if array.dtype.name == "bfloat16":
@@ -38,18 +40,18 @@ def _on_device(x: Any, device: torch.device) -> Tensor:
 
 
 def _over_product(step: Any, batch: Any, state: Tensor | None) -> Any:
-    rows, candidates = batch.scores.shape[0], batch.candidates.shape[0]
-    size, results = piece_rows(rows, candidates), []
+    rows, candidates = batch.scores.shape[0], batch.candidates
+    size, results = piece_rows(rows, batch), []
     # Fresh memory for every piece would take as long as the product.
-    is_reused = rows > size and not torch.compiler.is_compiling()
-    buffer = batch.candidates.new_empty(size * candidates) if is_reused else None
+    is_reused = rows > size and candidates is not None and not torch.compiler.is_compiling()
+    buffer = candidates.new_empty(size * len(candidates)) if is_reused else None
     # A CPU fills a thin matrix twice as fast by columns, and finds a top k in it just as well.
-    by_columns = batch.relevant is not None and batch.candidates.is_cpu
+    by_columns = batch.relevant is not None and batch.scores.is_cpu
     for start in range(0, max(rows, 1), size):
         part = slice(start, min(start + size, rows))
-        out = None if buffer is None else buffer[: (part.stop - start) * candidates]
+        out = None if buffer is None else buffer[: (part.stop - start) * len(candidates)]
         if out is not None:
-            out = out.view(candidates, -1).T if by_columns else out.view(-1, candidates)
+            out = out.view(len(candidates), -1).T if by_columns else out.view(-1, len(candidates))
         piece = scored_piece(batch, operator.itemgetter(part), out=out)
         if state is None:
             results.append(step(piece, None))
@@ -65,8 +67,8 @@ def run_step(flatten: Callable[..., Any], step: Any, inputs: Any, state: Tensor)
         device = inputs.y_pred.device
     else:
         device = (keras.ops.zeros(()) if state is None else state).device
-    batch = flatten(type(inputs)(*[None if x is None else _on_device(x, device) for x in inputs]))
+    batch = flatten(_on_device(inputs, device))
     if state is not None and state.is_meta and device.type != "meta":
         state = torch.zeros_like(state, device=device)  # left by a build that Keras is retrying
-    state = None if state is None else _on_device(state, device)
-    return step(batch, state) if batch.candidates is None else _over_product(step, batch, state)
+    state = _on_device(state, device)
+    return _over_product(step, batch, state) if has_product(batch) else step(batch, state)

@@ -91,7 +91,7 @@ class States:
 
     def _as_passed(self, rows: Inputs) -> tuple[np.ndarray, np.ndarray]:
         """Flat labels and predictions. Keras's metrics for one-hot labels get ids as such."""
-        metric, y_true, y_pred = self._metric, rows.y_true, with_stored_scores(rows).y_pred
+        metric, (y_true, y_pred, *_) = self._metric, with_stored_scores(rows)
         if y_true is None or self._reader.layout.list_length or np.isnan(y_pred).any():
             raise ValueError("it needs class ids or a dense label, and scores with no NaN.")
         if self._reader.is_binary:
