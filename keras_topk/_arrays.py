@@ -102,6 +102,5 @@ def without(shape: Sequence[Any], axis: int) -> tuple[Any, ...]:
 
 
 def fits(shape: Sequence[int | None], expected: Sequence[int | None]) -> bool:
-    return len(shape) == len(expected) and all(
-        a is None or b is None or a == b for a, b in zip(shape, expected, strict=True)
-    )
+    sizes = zip(shape, expected, strict=False)
+    return len(shape) == len(expected) and all(a is None or b is None or a == b for a, b in sizes)

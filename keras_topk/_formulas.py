@@ -38,9 +38,8 @@ def top_k(label: Label, scores: Scores, k: int, ties: str) -> Score:
     elif rank.leaders is None:
         hit = _share_of_places(k - rank.above, rank.tied)
     else:
-        hit = _chance_of_a_leader(
-            k - rank.above, rank.tied, rank.leaders, _first_places(scores.matrix, k)
-        )
+        draws = _first_places(scores.matrix, k)
+        hit = _chance_of_a_leader(k - rank.above, rank.tied, rank.leaders, draws)
     return _unless_missed(rank.is_miss, hit)
 
 
@@ -193,9 +192,8 @@ def average_precision(label: Label, scores: Scores, k: int | None) -> Score:
     places = ops.minimum(ops.maximum(cut_off - rank.above, 0.0), rank.tied)
     precisions = (before + 1 - (rank.above + 1) * rate) * _reciprocals(rank.above, places)
     value = ops.row_sum(relevance * (precisions + places * rate) / ops.maximum(rank.tied, 1.0))
-    return _unless_missed(
-        rank.is_miss, ops.clip(value / ops.maximum(label.class_count(), 1.0), 0.0, 1.0)
-    )
+    relevant = ops.maximum(label.class_count(), 1.0)
+    return _unless_missed(rank.is_miss, ops.clip(value / relevant, 0.0, 1.0))
 
 
 def _relevant_above(above: Tensor, relevance: Tensor) -> list[Tensor]:
@@ -362,10 +360,6 @@ def margin(label: Label, scores: Scores, from_logits: bool) -> Score:
 
 def label_margin(label: Label, scores: Scores) -> Score:
     return Score(label.margin())
-
-
-def label_class_count(label: Label, scores: Scores) -> Score:
-    return Score(label.class_count())
 
 
 def has_scores(label: Label, scores: Scores) -> Score:

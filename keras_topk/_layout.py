@@ -167,31 +167,26 @@ class Layout:
             classes = _names.Classes(self, ignore, class_names)
             y_true, y_pred = self.match(classes, labels, {"`y_pred`": scores}, weights)
             sample_weight, groups, mask = weights.values, group_ids.values, scores.mask
-        return self.as_inputs(y_true, y_pred, sample_weight, mask, groups)
+        inputs = self.as_inputs(y_true, y_pred, sample_weight, mask)
+        return inputs if groups is None else inputs._replace(groups=as_array(groups, "groups"))
 
     def named(self, arguments: dict[str, Any]) -> dict[str, _frames.Named]:
         """Labels and then predictions, with the classes of any frame in its columns."""
         named = [*map(_frames.read, arguments.values())]
         rank = 0 if self.sigmoid else len(named[-1].shape)
         first, *models = (_frames.with_classes_last(x, self.axis, rank) for x in named)
-        matched = _search.with_queries_matched(
-            first, dict(zip([*arguments][1:], models, strict=True))
-        )
-        return dict(zip(arguments, matched, strict=True))
+        by_name = dict(zip([*arguments][1:], models, strict=True))
+        return dict(zip(arguments, _search.with_queries_matched(first, by_name), strict=True))
 
     def match(self, classes: _names.Classes, y_true: Any, models: Any, weights: Any) -> list[Any]:
         """The label and then each model, by position: through its items' ids or its classes."""
         if not _search.applies(y_true, models):
             return classes.match(y_true, models, weights)
         if self.list_length or self.axis not in (-1, len(y_true.shape) - 1):
-            raise ValueError(
-                "For search by id, leave out from_sorted_ids and `axis`. Pass ids as `Retrieved`."
-            )
+            raise ValueError("Search by id takes no from_sorted_ids or `axis`. Use `Retrieved`.")
         return _search.located(y_true, models)
 
-    def as_inputs(
-        self, y_true: Any, y_pred: Any, weights: Any, mask: Any, groups: Any = None
-    ) -> Inputs:
+    def as_inputs(self, y_true: Any, y_pred: Any, weights: Any, mask: Any) -> Inputs:
         """For arguments that go by position."""
         parts: dict[str, Any] = {"y_true": None, "mask": mask}
         if isinstance(y_true, Relevant):
@@ -208,21 +203,15 @@ class Layout:
             parts |= y_pred._as_inputs()
         else:
             parts["y_pred"] = y_pred if isinstance(y_pred, Ragged) else as_array(y_pred, "y_pred")
-        inputs = Inputs(
-            **parts,
-            weights=None if weights is None else as_array(weights, "sample_weight"),
-            groups=None if groups is None else as_array(groups, "groups"),
-        )
+        parts["weights"] = None if weights is None else as_array(weights, "sample_weight")
+        inputs = Inputs(**parts)
         shape = inputs.shape_of_scores()
         is_lone = isinstance(inputs.y_true, np.ndarray) and shape == (1, 1)
         if is_lone and not (self.list_length or self.sigmoid) and (parts["y_true"] > 0).any():
             raise _one_column_error((1, 1), self.axis)
-        items = y_true.items if isinstance(y_true, Relevant) and not self.list_length else None
-        if (
-            items
-            and inputs.relevant_names is None
-            and shape[self.class_axis(shape)] not in (None, items)
-        ):
+        has_columns = not self.list_length and inputs.relevant_names is None
+        items = y_true.items if isinstance(y_true, Relevant) and has_columns else None
+        if items and shape[self.class_axis(shape)] not in (None, items):
             raise ValueError(f"The sparse label has {items:,} columns, but `y_pred` is {shape}.")
         return inputs
 
@@ -278,7 +267,7 @@ class Layout:
         if not self.takes_relevant:
             raise ValueError(
                 "Only recall, precision, NDCG, MAP, top-k accuracy and the reciprocal rank take "
-                "`Relevant` or `Retrieved`, alone or by group or confidence. Pass ids or a dense label."
+                "`Relevant` or `Retrieved`, alone or by group or confidence. Pass ids or votes."
             )
         if not fits(given, rows):
             raise ValueError(f"`Relevant` has rows of shape {given}, and `y_pred` of shape {rows}.")
@@ -327,9 +316,8 @@ class Layout:
         rows = scores, ids, votes, weights, groups, own_scores, class_mask
         batch = Batch(*rows, **lists, candidates=candidates, bias=bias, rounding=inputs.rounding)
         if (teacher := inputs.teacher) is not None:
-            queries = _require_shape(
-                teacher.y_pred, (*sizes[:-1], ops.shape(teacher.y_pred)[-1]), "y_true"
-            )
+            expected = *sizes[:-1], ops.shape(teacher.y_pred)[-1]
+            queries = _require_shape(teacher.y_pred, expected, "y_true")
             batch = batch._replace(teacher=NO_LABEL.flatten(teacher._replace(y_pred=queries)))
         if inputs.keep_relevant is not None and (y_true is not None or batch.relevant is not None):
             batch = batch._replace(exclude=_without_answers(batch))
@@ -339,13 +327,11 @@ class Layout:
 
     def class_axis(self, shape: tuple[int | None, ...]) -> int:
         if not -len(shape) <= self.axis < len(shape):
-            raise ValueError(
-                f"`y_pred` has shape {shape}, which has no axis={self.axis} to hold the classes."
-            )
+            raise ValueError(f"`y_pred` has shape {shape}, with no axis={self.axis} for classes.")
         columns = shape[self.axis]
         if columns is None:
-            pass
-        elif self.list_length:
+            return self.axis % len(shape)
+        if self.list_length:
             if columns < (1 if self.list_length == WHOLE_LIST else self.list_length):
                 raise ValueError(
                     f"k={self.list_length} needs at least that many ids in each list, but "

@@ -86,9 +86,7 @@ def of_rows(x: Any, argument: str) -> Any:
     """An array, or a `Ragged` if the rows differ in length."""
     is_listed = isinstance(x, list | tuple) or getattr(x, "dtype", None) == np.dtype(object)
     if isinstance(x, Mapping) or (is_listed and any(isinstance(row, Mapping) for row in x)):
-        raise ValueError(
-            f"`{argument}` holds a dict. Pass a list for each row, or one dict of all."
-        )
+        raise ValueError(f"`{argument}` holds a dict. Pass a list a row, or one dict of all rows.")
     if not (is_listed and len(x) and all(map(_is_list, x))):
         return _names.as_labels(x, argument)
     rows = [to_host(row) if hasattr(row, "shape") else row for row in x]
@@ -104,17 +102,12 @@ def _is_list(row: Any) -> bool:
 
 def _of_dict(by_query: Mapping[Any, Any], argument: str) -> Lists:
     """Each query has a list of ids, or a dict with a number for each id."""
-    rows = [
-        to_host(x).tolist() if hasattr(x, "shape") and not hasattr(x, "iloc") else x
-        for x in by_query.values()
-    ]
-    kinds = {
-        hasattr(row, "items") if _is_list(row) else None
-        for row in rows
-        if not _is_list(row) or len(row)
-    }
-    if None in kinds or len(kinds) > 1 or any(hasattr(row, "iloc") for row in rows):
+    # A Series could hold the ids, or be indexed by them.
+    are_lists = all(_is_list(row) and not hasattr(row, "iloc") for row in by_query.values())
+    kinds = {isinstance(row, Mapping) for row in by_query.values() if are_lists and len(row)}
+    if not are_lists or len(kinds) > 1:
         raise ValueError(f"In `{argument}`, give each query a list of ids, or each a dict.")
+    rows = [to_host(row).tolist() if hasattr(row, "shape") else row for row in by_query.values()]
     lengths, values = np.array([*map(len, rows)], int), None
     if True in kinds:
         numbers = itertools.chain.from_iterable(row.values() for row in rows if row)
@@ -127,10 +120,8 @@ def _of_table(index: Any, numbers: np.ndarray) -> Lists:
     """A Series with a number for each (query, item)."""
     rows, queries = index.get_level_values(0).factorize(use_na_sentinel=False)
     order, lengths = np.argsort(rows, kind="stable"), np.bincount(rows)
-    ids, values = index.get_level_values(1).to_numpy(), numbers.astype(float)
-    return Lists(
-        Ragged(ids[order], lengths), Ragged(values[order], lengths), keys=queries.to_numpy()
-    )
+    ids, values = index.get_level_values(1).to_numpy()[order], numbers.astype(float)[order]
+    return Lists(Ragged(ids, lengths), Ragged(values, lengths), keys=queries.to_numpy())
 
 
 def _of_sparse(given: Any) -> Lists:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import keras
 
@@ -20,22 +20,11 @@ from keras_topk._lists import padded
 from keras_topk._rows import Status
 from keras_topk._scores import Scores, SortedIds
 
-_FIND_ALL_RELEVANT = (
-    _formulas.recall,
-    _formulas.precision,
-    _formulas.ndcg,
-    _formulas.average_precision,
-)
-_TAKE_RELEVANT = *_FIND_ALL_RELEVANT, _formulas.top_k, _formulas.reciprocal_rank
+_RANK_ITEMS = _formulas.recall, _formulas.precision, _formulas.ndcg, _formulas.average_precision
+_TAKE_RELEVANT = *_RANK_ITEMS, _formulas.top_k, _formulas.reciprocal_rank
 _MAY_LACK_K = _formulas.reciprocal_rank, _formulas.average_precision
 # Formulas that still reward a better order where the top k holds every class.
 _TELL_PLACES_APART = *_MAY_LACK_K, _formulas.ndcg
-
-
-def read_scores(batch: Batch, layout: Layout, measures: tuple[Measure, ...] = ()) -> Scores:
-    if layout.list_length:
-        return SortedIds(batch.scores)
-    return Scores(batch.scores, batch.class_mask, measures)
 
 
 def _matrices(batch: Batch, _: None) -> list[Tensor]:
@@ -48,13 +37,11 @@ def stored(inputs: Inputs) -> Inputs:
     plain = inputs._replace(weights=None, mask=None, groups=None)
     shape = ops.shape(inputs.y_pred)[:-1]
     scores, *votes = (ops.reshape(x, (*shape, x.shape[1])) for x in NO_LABEL.run(_matrices, plain))
-    labels = (
-        inputs.y_true if inputs.teacher is None else votes[0] / keras.ops.sum(votes[0], -1, True)
-    )
+    labels = votes[0] / keras.ops.sum(votes[0], -1, True) if inputs.teacher else inputs.y_true
     return Inputs(labels, scores, relevant=padded(inputs.relevant))
 
 
-def with_stored_scores(inputs: Inputs) -> Iterator[Inputs]:
+def stored_pieces(inputs: Inputs) -> Iterator[Inputs]:
     """For a user's function: the labels and a product's scores, a few samples at a time."""
     NO_LABEL.check(inputs)
     samples, *others = inputs.shape_of_scores()
@@ -77,9 +64,7 @@ class Scorer:
     is_log: bool = False  # then the result is exp(mean), and not the mean
 
     @classmethod
-    def of(
-        cls, formula: Callable[..., Score], options: Any, ignore_class: Any = None, axis: int = -1
-    ) -> "Scorer":
+    def of(cls, formula: Any, options: Any, ignore_class: Any = None, axis: int = -1) -> Self:
         """`options` is a dict of the formula's own options, and of any `from_sorted_ids`."""
         options = _options.all_checked(may_lack_k=formula in _MAY_LACK_K, **options)
         layout = Layout(
@@ -108,9 +93,8 @@ class Scorer:
         options = tuple((k, from_logits if k == "from_logits" else x) for k, x in self.options)
         sigmoid = "logit" if from_logits else "probability"
         layout = replace(self.layout, axis=-1, ids_only=False, sigmoid=sigmoid)
-        formula = (
-            _formulas.yes_overestimate if self.formula is _formulas.overconfidence else self.formula
-        )
+        is_calibration = self.formula is _formulas.overconfidence
+        formula = _formulas.yes_overestimate if is_calibration else self.formula
         return replace(self, formula=formula, options=options, layout=layout)
 
     def k_warning(self, inputs: Inputs) -> str | None:
@@ -120,17 +104,14 @@ class Scorer:
         classes = 2 if self.layout.sigmoid else shape[self.layout.axis]
         if inputs.relevant_names is not None or not (isinstance(classes, int) and 1 < classes <= k):
             return None
-        return (
-            f"k={k} is at or above the number of classes, so this metric says little. "
-            "Use a smaller k."
-        )
+        return f"k={k} is at or above the number of classes, so this metric says little. Lower k."
 
     def with_own_scores(self, inputs: Inputs) -> Inputs:
         """Calls the user's function, in the caller's own mode: a cached step would freeze it."""
         if self.function is None:
             return inputs
         if inputs.has_product:
-            parts = [self.with_own_scores(part).own_scores for part in with_stored_scores(inputs)]
+            parts = [self.with_own_scores(part).own_scores for part in stored_pieces(inputs)]
             return inputs._replace(own_scores=keras.ops.concatenate(parts))
         y_true, y_pred = self.layout.run(self._function_arguments, inputs)
         scores = as_array(self.function(y_true, y_pred), "The result of `fn`")
@@ -146,13 +127,13 @@ class Scorer:
 
     @property
     def label_reading(self) -> tuple[tuple[int, ...], bool]:
-        return self.ignore_class, bool(self.ignore_class) and self.formula in _FIND_ALL_RELEVANT
+        return self.ignore_class, bool(self.ignore_class) and self.formula in _RANK_ITEMS
 
     def read_label(self, batch: Batch) -> Label:
         return _rows.read_label(batch, self.layout, *self.label_reading)
 
     def refuse_sigmoid_column(self) -> None:
-        if self.formula in (*_FIND_ALL_RELEVANT, _formulas.reciprocal_rank):
+        if self.formula in (*_RANK_ITEMS, _formulas.reciprocal_rank):
             raise ValueError(
                 f"This metric ranks a row's items by {self.formula.__name__}, but `y_pred` has one "
                 "score a row. For a long table of queries and documents, use keras_topk.Retrieved "
@@ -176,7 +157,8 @@ class Scorer:
         return _rows.judge(label, batch.weights, batch.has_valid_exclusions, *checks)
 
     def score_or_nan(self, batch: Batch, _: None = None) -> Tensor:
-        score = self.score(batch, label := self.read_label(batch), read_scores(batch, self.layout))
+        label, scores = SharedWork(batch).read(self)
+        score = self.score(batch, label, scores)
         return ops.nan_where(~self.status(batch, label, score.is_defined).is_counted, score.value)
 
     def each_row(self, y_true: Any, y_pred: Any) -> Tensor:
@@ -200,15 +182,17 @@ class SharedWork:
     def read(self, scorer: Scorer) -> tuple[Label, Scores]:
         if scorer.label_reading not in self._labels:
             self._labels[scorer.label_reading] = scorer.read_label(self._batch)
-        if self._scores is None:
-            self._scores = read_scores(self._batch, scorer.layout, self._measures)
+        if self._scores is None and scorer.layout.list_length:
+            self._scores = SortedIds(self._batch.scores)
+        elif self._scores is None:
+            self._scores = Scores(self._batch.scores, self._batch.class_mask, self._measures)
         return self._labels[scorer.label_reading], self._scores
 
 
 def in_sharing_order(scorer: Scorer) -> tuple[int, bool]:
     """A sort key. What is found for the largest k, and for all relevant items, serves the rest."""
     k = dict(scorer.options).get("k", 0)
-    return -(NO_CUT_OFF if k is None else k), scorer.formula not in _FIND_ALL_RELEVANT
+    return -(NO_CUT_OFF if k is None else k), scorer.formula not in _RANK_ITEMS
 
 
 @dataclass(frozen=True)
@@ -220,7 +204,7 @@ class ScoreRows:
 
     def __call__(self, batch: Batch, _: None = None) -> list[tuple[Tensor, Status]]:
         work, results = SharedWork(batch, self.measures), {}
-        for scorer in sorted(self.scorers, key=in_sharing_order):
+        for scorer in sorted(dict.fromkeys(self.scorers), key=in_sharing_order):
             label, scores = work.read(scorer)
             score = scorer.score(batch, label, scores)
             results[scorer] = score.value, scorer.status(batch, label, score.is_defined)

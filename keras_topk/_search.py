@@ -70,14 +70,12 @@ def located(y_true: Named, models: Mapping[str, Named]) -> list[Any]:
     label = y_true.values
     codes, wanted = _ids.numbered(to_host(entries(label._ids)))
     rows = row_numbers(label._ids) if len(label.shape) == 2 else np.zeros(len(codes), int)
-    numbers = np.array(
-        [x if isinstance(x, int) and abs(x) < MISSING else _NO_NUMBER for x in wanted], int
-    )
+    numbers = [x if isinstance(x, int) and abs(x) < MISSING else _NO_NUMBER for x in wanted]
 
     def as_lists(values: np.ndarray) -> Any:
         return mapped(lambda ids: values.reshape(ids.shape).astype("int32"), label._ids)
 
-    found = [label._replace(_ids=as_lists(numbers[codes]))]
+    found = [label._replace(_ids=as_lists(np.take(numbers, codes)))]
     for name, x in models.items():
         if isinstance(x.values, Retrieved):
             scores, columns = x.values._scores, _in_results(x.values._ids, wanted, rows, codes)
@@ -100,14 +98,10 @@ def _in_results(results: Ragged, wanted: list[Any], rows: Any, codes: Any) -> np
 
 
 def _in_catalogue(x: Named, wanted: list[Any], model: str) -> np.ndarray:
-    has_names = x.columns is not None and not _ids.are_positions(
-        np.array(wanted, object), x.columns
-    )
-    columns = _ids.places(x.columns if has_names else range(x.shape[-1]), wanted)
-    unknown = [
-        name for name, column in zip(wanted, columns, strict=True) if column < 0 and name != -1
-    ]
-    if unknown and not has_names:
+    if x.columns is not None and not _ids.are_positions(np.array(wanted, object), x.columns):
+        return _ids.places(x.columns, wanted)
+    columns = _ids.places(range(x.shape[-1]), wanted)
+    if unknown := [wanted[i] for i in np.flatnonzero(columns < 0) if wanted[i] != -1]:
         raise ValueError(
             f"The relevant id {unknown[0]!r} is no position among the items of {model}, which "
             "have no such names. Pass the candidates as a DataFrame with their ids as its index."

@@ -14,7 +14,7 @@ from keras_topk._backend.ops import Tensor
 from keras_topk._groups import ConfidenceBins, Grouping
 from keras_topk._inputs import Batch
 from keras_topk._labels import Label
-from keras_topk._scorer import Scorer, read_scores
+from keras_topk._scorer import Scorer, SharedWork
 from keras_topk._scores import Scores
 
 _EXPONENT_BITS = 0x7F80_0000
@@ -33,9 +33,7 @@ class Update:
         return 2 * (self.grouping.count if self.grouping else 1) + 2
 
     def add_batch(self, batch: Batch, state: Tensor) -> Tensor:
-        return self.add_rows(
-            batch, self.scorer.read_label(batch), read_scores(batch, self.scorer.layout), state
-        )
+        return self.add_rows(batch, *SharedWork(batch).read(self.scorer), state)
 
     def add_rows(self, batch: Batch, label: Label, scores: Scores, state: Tensor) -> Tensor:
         score = self.scorer.score(batch, label, scores)
@@ -46,6 +44,9 @@ class Update:
         is_defined = status.is_invalid if score.is_defined is None else score.is_defined
         if isinstance(self.grouping, ConfidenceBins) and groups and groups.is_valid is not None:
             is_defined = is_defined & groups.is_valid
+        blames_prediction = status.is_invalid & ~is_defined
+        if label.is_valid is not None:  # a NaN in the label leaves the score undefined too
+            blames_prediction &= label.is_valid
 
         correct, weight = ops.where(status.is_counted, score.value, 0.0), status.is_counted
         if batch.weights is not None:
@@ -54,9 +55,7 @@ class Update:
         if groups and groups.among is not None:
             among = ops.cast(groups.among, correct.dtype)
             correct, weight = correct / among, ops.cast(weight, among.dtype) / among
-        terms = ops.side_by_side(
-            [correct, weight, status.is_invalid, status.is_invalid & ~is_defined]
-        )
+        terms = ops.side_by_side([correct, weight, status.is_invalid, blames_prediction])
         if groups is None:
             return add(state, terms, lambda x: ops.total(x, 0))
 

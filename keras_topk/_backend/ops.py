@@ -53,6 +53,7 @@ has_value: Callable[[Tensor], bool]  # False where it only stands for one, in co
 is_on_cpu: Callable[[Tensor], bool]
 is_float: Callable[[Tensor], bool]
 item_size: Callable[[Tensor], int]
+_to_column = lambda reduce: partial(reduce, axis=1, keepdims=True)
 
 if BACKEND == "tensorflow":
     import tensorflow as tf
@@ -62,9 +63,7 @@ if BACKEND == "tensorflow":
     moveaxis, unstack = keras.ops.moveaxis, tf.unstack
     shape = lambda x: keras.ops.shape(x) if None in (known := tuple(x.shape)) else known
     isnan, isfinite, segment_sum = _math.is_nan, _math.is_finite, _math.unsorted_segment_sum
-    row_sum, row_max, row_min = (
-        partial(f, axis=1, keepdims=True) for f in (tf.reduce_sum, tf.reduce_max, tf.reduce_min)
-    )
+    row_sum, row_max, row_min = map(_to_column, (tf.reduce_sum, tf.reduce_max, tf.reduce_min))
     where = lambda flags, x, y: tf.where(flags, *_in_one_type(x, y))
     clip = lambda x, low, high: tf.minimum(tf.maximum(x, low), high)
     row_argmax = lambda x: tf.expand_dims(tf.argmax(x, axis=1), 1)
@@ -115,9 +114,7 @@ elif BACKEND == "jax":
     cast, bitcast = jnp.astype, jax.lax.bitcast_convert_type
     moveaxis, unstack, shape = jnp.moveaxis, jnp.unstack, jnp.shape
     isnan, isfinite, segment_sum = jnp.isnan, jnp.isfinite, jax.ops.segment_sum
-    row_sum, row_max, row_min, row_argmax = (
-        partial(f, axis=1, keepdims=True) for f in (jnp.sum, jnp.max, jnp.min, jnp.argmax)
-    )
+    row_sum, row_max, row_min, row_argmax = map(_to_column, (jnp.sum, jnp.max, jnp.min, jnp.argmax))
     positions = lambda x: jnp.arange(x.shape[1])[None]
     row_cumprod = partial(jnp.cumprod, axis=1)
     take = partial(jnp.take_along_axis, axis=1, mode="promise_in_bounds")
@@ -125,9 +122,7 @@ elif BACKEND == "jax":
     put = partial(jnp.put_along_axis, axis=1, inplace=False, mode="promise_in_bounds")
     # Without a barrier, a later slice makes XLA sort the whole row. One on the pair aborts a mesh.
     top = lambda x, k: [*map(jax.lax.optimization_barrier, jax.lax.top_k(x, min(k, x.shape[1])))]
-    row_cumsum, row_flip, row_argsort = (
-        partial(f, axis=1) for f in (jnp.cumsum, jnp.flip, jnp.argsort)
-    )
+    row_cumsum, row_flip, row_argsort = partial(jnp.cumsum, axis=1), jnp.fliplr, jnp.argsort
     row_searchsorted = lambda x, y, side: jax.vmap(partial(jnp.searchsorted, side=side))(x, y)
     is_tensor = lambda x: isinstance(x, jax.Array)
     has_value = lambda x: not isinstance(x, jax.core.Tracer)

@@ -40,9 +40,8 @@ def _over_product(step: Callable[..., Any], batch: Any, state: Array | None) -> 
         return step(scored_piece(batch, lambda x: x), state)
 
     def add_piece(state: Array | None, index: Array) -> tuple[Any, Any]:
-        piece = scored_piece(
-            batch, lambda x: x[jnp.minimum(index, rows - 1)], index[:, None] < rows
-        )
+        inside = jnp.minimum(index, rows - 1)
+        piece = scored_piece(batch, lambda x: x[inside], index[:, None] < rows)
         return (None, step(piece, None)) if state is None else (step(piece, state), None)
 
     pieces = jnp.arange((rows + size - 1) // size * size).reshape(-1, size)
@@ -57,10 +56,8 @@ def _on_any_mesh(function: Callable[..., Any], *args: Any) -> Any:
         mesh = jax.typeof(x).sharding.mesh
         if mesh.explicit_axes:
             everywhere = NamedSharding(mesh, PartitionSpec())
-            function = jax.sharding.auto_axes(
-                function, axes=mesh.explicit_axes, out_sharding=everywhere
-            )
-            break
+            automatic = jax.sharding.auto_axes(function, axes=mesh.explicit_axes)
+            return automatic(*args, out_sharding=everywhere)
     return function(*args)
 
 

@@ -20,11 +20,8 @@ def has_product(batch: Any) -> bool:
 
 def piece_rows(rows: int | None, batch: Any) -> int:
     """So that the pieces are as even as they can be. A teacher's scores take two more matrices."""
-    width = (
-        batch.candidates.shape[0]
-        if batch.teacher is None
-        else 3 * batch.teacher.candidates.shape[0]
-    )
+    teacher = batch.teacher
+    width = batch.candidates.shape[0] if teacher is None else 3 * teacher.candidates.shape[0]
     most = min(max(_PIECE_SCORES // width, _PIECE_ROWS), max(_MOST_SCORES // width, _THINNEST))
     if rows is None:
         return min(most, 256)

@@ -70,9 +70,8 @@ def _over_product(step: Step, batch: Any, state: Tensor | None) -> Any:
 
     def add_piece(state: Tensor | None, index: Tensor) -> Any:
         inside = tf.minimum(index, rows - 1)
-        return step(
-            scored_piece(batch, lambda x: tf.gather(x, inside), index[:, None] < rows), state
-        )
+        piece = scored_piece(batch, lambda x: tf.gather(x, inside), index[:, None] < rows)
+        return step(piece, state)
 
     pieces = tf.reshape(tf.range((rows + size - 1) // size * size), [-1, size])
     if state is not None:
@@ -156,9 +155,8 @@ class _Graphs:
             return _with_xla(self._step, batch, state) if shape else self._step(batch, state)
 
         rows, widths = shape or (None, [1 if name in _COLUMNS else None for name in given])
-        specs = [
-            tf.TensorSpec((rows, n), x.dtype) for n, x in zip(widths, given.values(), strict=True)
-        ]
+        columns = zip(widths, given.values(), strict=True)
+        specs = [tf.TensorSpec((rows, width), x.dtype) for width, x in columns]
         specs += map(tf.TensorSpec.from_tensor, states)
         return tf.function(traced, autograph=False).get_concrete_function(*specs)
 

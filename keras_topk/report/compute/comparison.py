@@ -77,9 +77,7 @@ def analyse(
         "groupings": list(reader.samples.groupings),
         "votes": labels.votes_a_row(),
         # Each model's entries, in the shape of a report's.
-        "figures": {
-            name: {k: x[i] for k, x in by_key.items()} for i, name in enumerate(runs.names)
-        },
+        "figures": {x: {key: by_key[key][i] for key in by_key} for i, x in enumerate(runs.names)},
     }
 
 

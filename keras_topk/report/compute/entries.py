@@ -10,6 +10,7 @@ from keras_topk.report.compute.figures import ChosenMetric
 from keras_topk.report.compute.sums import ALL, CountedRows, Models, Sampling, Sums
 
 Entry: TypeAlias = dict[str, Any]
+ByModel: TypeAlias = list[list[Entry]]  # for each model, a figure for each group
 TEXT_COLUMNS = "model", "metric", "grouping", "group"
 
 
@@ -32,31 +33,25 @@ def spread(by_run: np.ndarray) -> dict[str, np.ndarray]:
 
 @np.errstate(all="ignore")
 def of_model(sums: Sums, column: int, model: int, sampling: Sampling) -> list[Entry]:
-    mean, by_run = (
-        estimates.mean(sums, column, model, sampling.is_plain),
-        sums.by_run(column, model),
-    )
+    mean = estimates.mean(sums, column, model, sampling.is_plain)
+    by_run = sums.by_run(column, model)
     std = spread(np.exp(by_run) if sums.figures[column].is_log else by_run)
     return listed(mean, rows=sums.rows, support=sums.w * sampling.weight_scale, **std)
 
 
-def paired(
-    by_model: list[list[Entry]], models: Models, tests: Sequence[tuple[estimates.Estimate, Any]]
-) -> list[list[Entry]]:
+def paired(by_model: ByModel, models: Models, tests: Sequence[estimates.Test]) -> ByModel:
     """Adds the reference's figure and the difference to those of each model that is compared."""
     adjusted: Any = estimates.holm(np.array([p_value for _, p_value in tests])) if tests else []
     for model, (change, p_value), holm in zip(models.compared(), tests, adjusted, strict=True):
         more = {"adjusted_p_value": holm} if len(tests) > 1 else {}
         differences = listed(change, p_value=p_value, **more)
-        for entry, *added in zip(
-            by_model[model], by_model[models.reference], differences, strict=True
-        ):
+        ours, theirs = by_model[model], by_model[models.reference]
+        for entry, *added in zip(ours, theirs, differences, strict=True):
             entry["reference"], entry["difference"] = added
     return by_model
 
 
-def of_all_models(sums: Sums, column: int, sampling: Sampling) -> list[list[Entry]]:
-    """For each model, a figure for each group."""
+def of_all_models(sums: Sums, column: int, sampling: Sampling) -> ByModel:
     by_model = [of_model(sums, column, i, sampling) for i in range(len(sums.models.runs))]
     tests = [estimates.difference(sums, column, model) for model in sums.models.compared()]
     return paired(by_model, sums.models, tests)

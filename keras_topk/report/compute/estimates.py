@@ -28,6 +28,13 @@ class Variance(NamedTuple):
     freedom: np.ndarray | float
 
 
+Test = tuple[Estimate, np.ndarray]  # a difference, and its two-sided p-value
+
+
+def without_interval(value: np.ndarray) -> Estimate:
+    return Estimate(value, value * np.nan, value * np.nan)
+
+
 def _between_units(sums: Sums, series: int, column: int) -> tuple[np.ndarray, Variance]:
     """The mean, and G / (G - 1) * the sum over the units of (S - mean W)² / (sum W)².
 
@@ -119,7 +126,7 @@ def mean(sums: Sums, column: int, model: int, is_plain: bool) -> Estimate:
     return Estimate(*(np.exp(estimate) if figure.is_log else estimate))
 
 
-def _tested(value: np.ndarray, variance: Variance, differing: Any) -> tuple[Estimate, np.ndarray]:
+def _tested(value: np.ndarray, variance: Variance, differing: Any) -> Test:
     """A difference with its interval and two-sided p-value, where `differing` units differ."""
     from scipy.special import stdtr
 
@@ -132,16 +139,14 @@ def _tested(value: np.ndarray, variance: Variance, differing: Any) -> tuple[Esti
 
 
 @np.errstate(all="ignore")
-def of_runs(
-    ours: np.ndarray, theirs: np.ndarray, variance: Variance, differing: int
-) -> tuple[Estimate, np.ndarray]:
+def of_runs(ours: np.ndarray, theirs: np.ndarray, variance: Variance, differing: int) -> Test:
     """As `difference`, from each run's figure and the `variance` that the test set adds."""
     variance = _added(variance, *_between_runs(ours, theirs))
     return _tested(ours.mean(0) - theirs.mean(0), variance, differing)
 
 
 @np.errstate(all="ignore")
-def difference(sums: Sums, column: int, model: int) -> tuple[Estimate, np.ndarray]:
+def difference(sums: Sums, column: int, model: int) -> Test:
     """The model minus the reference, and the two-sided p-value."""
     figure, models, place = sums.figures[column], sums.models, sums.models.compared().index(model)
     value, units = _between_units(sums, len(models.runs) + place, column)
@@ -151,7 +156,7 @@ def difference(sums: Sums, column: int, model: int) -> tuple[Estimate, np.ndarra
     change, p_value = _tested(value, _added(units, *runs), sums.differing_units[place, column])
     if figure.is_log:  # a difference of exponentials is no mean of rows, but has the mean's sign
         ours, theirs = np.exp(sums.s[[model, models.reference], column] / sums.w)
-        return Estimate(ours - theirs, value * np.nan, value * np.nan), p_value
+        return without_interval(ours - theirs), p_value
     widest = figure.range[1] - figure.range[0]
     return Estimate(value, *np.clip(change[1:], -widest, widest)), p_value
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_topk.report.compute import entries
 from keras_topk.report.compute.entries import Entry
-from keras_topk.report.compute.estimates import Estimate
+from keras_topk.report.compute.estimates import without_interval
 from keras_topk.report.compute.figures import column
 from keras_topk.report.compute.labels import TopGuesses, VoteEntries
 from keras_topk.report.compute.sums import CountedRows, KeyedSums, Sampling, Sums
@@ -68,6 +68,7 @@ class Mistakes:
         pairs, (counts,) = self._pairs.merged()
         top = np.argsort(-counts, kind="stable")[:LISTED]
         labels, guesses = np.divmod(pairs[top], self._classes)
+        matrix = None if self._matrix is None else (self._matrix * weight_scale).tolist()
         return {
             "total": float(kinds.sum()),
             "chose_some_votes": float(kinds[:, :2].sum()),
@@ -76,9 +77,7 @@ class Mistakes:
                 label: dict(zip(GUESS_KINDS, line, strict=True))
                 for label, line in zip(LABEL_KINDS, kinds.tolist(), strict=True)
             },
-            "confusion_matrix": None
-            if self._matrix is None
-            else (self._matrix * weight_scale).tolist(),
+            "confusion_matrix": matrix,
             "confused_pairs": [
                 {"label": names[label], "guess": names[guess], "count": float(count * weight_scale)}
                 for label, guess, count in zip(labels, guesses, counts[top], strict=True)
@@ -99,9 +98,8 @@ class Precision:
         self._missed = Sums([], None, groups=classes)
 
     def add(self, rows: CountedRows, votes: VoteEntries, guesses: TopGuesses) -> None:
-        by_guess = CountedRows(
-            [{"is_right": guesses.is_right}], rows.weights[guesses.row], guesses.row, {}
-        )
+        weights = rows.weights[guesses.row]
+        by_guess = CountedRows([{"is_right": guesses.is_right}], weights, guesses.row, {})
         self._guessed.add(by_guess, guesses.column, parts=guesses.part)
         missed = guesses.mean(~guesses.is_right)[votes.leader_row] * votes.leader_part
         self._missed.add(rows, votes.leader, votes.leader_row, missed)
@@ -111,12 +109,11 @@ class Precision:
         """Precision and F1 for each class, and macro F1."""
         guessed, missed, scale = self._guessed, self._missed, self._sampling.weight_scale
         right, involved = guessed.s[0, 0], guessed.w + missed.w
-        f1, gaps = 2 * right / (right + involved), np.full(len(right), np.nan)
+        f1 = 2 * right / (right + involved)
         macro = {"value": float(np.nanmean(f1)), "interval": None}
         macro |= {"rows": float(guessed.rows.sum()), "support": float(guessed.w.sum() * scale)}
-        by_class = entries.listed(
-            Estimate(f1, gaps, gaps), rows=guessed.rows + missed.rows, support=involved * scale
-        )
+        rows = guessed.rows + missed.rows
+        by_class = entries.listed(without_interval(f1), rows=rows, support=involved * scale)
         return entries.of_model(guessed, 0, 0, self._sampling), by_class, macro
 
 

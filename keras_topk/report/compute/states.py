@@ -105,13 +105,9 @@ class States:
 
     def result(self, state: np.ndarray) -> float:
         variables, empty = self._metric.variables, self._metric.stateless_reset_state()
-        parts = np.split(
-            state + _flat(empty), np.cumsum([np.prod(x.shape) for x in variables], dtype=int)
-        )
-        values = [
-            keras.ops.array(x.reshape(v.shape), v.dtype)
-            for x, v in zip(parts, variables, strict=False)
-        ]
+        ends = np.cumsum([np.prod(x.shape) for x in variables], dtype=int)
+        parts = zip(np.split(state + _flat(empty), ends), variables, strict=False)
+        values = [keras.ops.array(part.reshape(x.shape), x.dtype) for part, x in parts]
         result = self._metric.stateless_result(values)
         result = result[self._metric.name] if self._update and isinstance(result, dict) else result
         if isinstance(result, dict) or to_host(result).size != 1:

@@ -50,8 +50,5 @@ def of_comparison(data: Data, title: str | None) -> Content:
     question = "Which model is better?" if len(data["models"]) > 1 else sentences.GOOD
     found = comparison.all_tables(data)
     section = Section(question, comparison.answer(data), [*panels.values()], [], found)
-    overview, method = (
-        comparison.overview(data),
-        data["interval_method"].replace(CLUSTER_ADVICE, ""),
-    )
-    return Content(title, "Model comparison", overview, [section], method, panels)
+    method = data["interval_method"].replace(CLUSTER_ADVICE, "")
+    return Content(title, "Model comparison", comparison.overview(data), [section], method, panels)

@@ -58,9 +58,7 @@ def _classes_by_epoch(data: Data, name: str, curves: dict[str, Curve], axes: Axe
     worst_first = sorted(curves, key=lambda c: sign * curves[c].values[-1])
     color, handles = style_of(metric, spare=0)["color"], {}
     for label, dashes in zip(worst_first, _DASHES, strict=False):
-        handles[clipped(label)] = _line(
-            axes, curves[label], color=color, linestyle=dashes, zorder=3
-        )
+        handles[clipped(label)] = _line(axes, curves[label], color=color, ls=dashes, zorder=3)
     others = worst_first[len(handles) : 30]
     for label in others:
         key = "the others" if len(curves) <= 30 else f"next {len(others)} worst"

@@ -31,9 +31,7 @@ def _style(colour_and_marker: str, **more: Any) -> Style:
     return {"color": color, "marker": marker, "markersize": 5, **more}
 
 
-SPARE_STYLES = [
-    _style(x) for x in ["#000000 *", "#AA4499 x", "#44AA99 +", "#997700 1", "#6699CC 2"]
-]
+SPARE_STYLES = [*map(_style, ["#000000 *", "#AA4499 x", "#44AA99 +", "#997700 1", "#6699CC 2"])]
 # What a figure is held against is grey.
 REFERENCE = _style(f"{DARK} o", markerfacecolor="white", markersize=3.5)
 CONSTANT = _style(f"{DARK} ^", markerfacecolor="white", markersize=4)
@@ -83,9 +81,8 @@ def binned_curve(
     x, rows = np.array(places, float), np.array([group["rows"] for group in bins])
     values, reach = estimates(bins)
     full, few = rows >= FEW_ROWS, (rows > 0) & (rows < FEW_ROWS)
-    handles: dict[str, Any] = {
-        label: axes.errorbar(x[full], values[full], reach[:, full], linewidth=1, **style)
-    }
+    curve = axes.errorbar(x[full], values[full], reach[:, full], linewidth=1, **style)
+    handles: dict[str, Any] = {label: curve}
     if few.any():
         axes.vlines(x[few], 0, 1, LIGHT, ":", linewidth=0.8, zorder=0)
         faint: Style = style | {"markerfacecolor": "none", "alpha": 0.45, "linestyle": ""}
@@ -107,9 +104,7 @@ def name_lines(axes: Axes, names: Sequence[str], values: Sequence[str]) -> None:
         axes.text(1.02, line, value, transform=place, va="center", fontsize=8.5, color=DARK)
 
 
-def bars(
-    axes: Axes, names: Sequence[str], lengths: Sequence[float], texts: Sequence[str], color: Any
-) -> None:
+def bars(axes: Axes, names: list[str], lengths: list[float], texts: list[str], color: Any) -> None:
     axes.barh(range(len(names)), lengths, 0.28, color=color)
     name_lines(axes, names, texts)
     few_ticks(axes.xaxis)

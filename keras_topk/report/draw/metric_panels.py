@@ -109,16 +109,13 @@ def _against_k(data: Data, axes: Axes) -> None:
 
 def panels(data: Data) -> Iterator[tuple[str, Panel]]:
     known = [x for x in choice.our_results(data) if x.estimate["value"] is not None]
-    known = [x for x in known if x.figure.key in data and x.figure.key not in data["own_metrics"]]
+    known = [x for x in known if not x.figure.is_log]  # the cross-entropy stands for perplexity
     votes, is_multi_hot = choice.votes_a_row(data), choice.is_multi_hot(data)
-    unbounded = [x for x in known if x.figure.key == "cross_entropy"]  # it needs its own axis
+    higher, lower = ([x for x in known if x.figure.direction == way] for way in ("up", "down"))
+    unbounded = [x for x in lower if x.figure.key == "cross_entropy"]  # it needs its own axis
     for name, word, results in [
-        ("metrics", "Higher", [x for x in known if x.figure.direction == "up"]),
-        (
-            "errors",
-            "Lower",
-            [x for x in known if x.figure.direction == "down" and x not in unbounded],
-        ),
+        ("metrics", "Higher", higher),
+        ("errors", "Lower", [x for x in lower if x not in unbounded]),
         *(("cross_entropy", "Lower", [x]) for x in unbounded),
     ]:
         is_minor, title = is_multi_hot and word == "Lower", name.replace("_", "-")

@@ -1,21 +1,11 @@
 """Which of the report's figures and groups are worth showing."""
 
-import math
 from typing import NamedTuple
 
-from keras_topk.report.compute.entries import unpaired
-from keras_topk.report.compute.figures import ANY, FIGURES, FRACTION, POSITIVE, Figure
+from keras_topk.report.compute.figures import ANY, FIGURES, FRACTION, Figure
 from keras_topk.report.text.formats import Data, clipped
 
 SHOWN = 10
-_PERPLEXITY = Figure(
-    "perplexity",
-    "Perplexity",
-    "As if it chose evenly among this many tokens.",
-    None,
-    "down",
-    POSITIVE,
-)
 
 
 class Result(NamedTuple):
@@ -45,23 +35,8 @@ def result(data: Data, key: str) -> Result:
     return Result(FIGURES[key], data[key])
 
 
-def _exp_of(estimate: Data) -> Data:
-    def exp(x: float | None) -> float | None:
-        return None if x is None or x > 700 else math.exp(x)
-
-    bounds = [exp(bound) for bound in estimate["interval"] or [None]]
-    return {"value": exp(estimate["value"]), "interval": None if None in bounds else bounds}
-
-
 def perplexity(data: Data) -> list[Result]:
-    """For tokens: exp of the cross-entropy, whose test it shares."""
-    if not data["are_tokens"]:
-        return []
-    estimate = _exp_of(of_logs := data["cross_entropy"])
-    if is_comparison(data):
-        estimate = unpaired(estimate, _exp_of(of_logs["reference"]))
-        estimate["difference"]["p_value"] = of_logs["difference"]["p_value"]
-    return [Result(_PERPLEXITY, estimate)]
+    return [result(data, "token_perplexity")] if data["are_tokens"] else []
 
 
 def own_results(data: Data) -> list[Result]:
@@ -78,14 +53,13 @@ def is_telling(data: Data, key: str) -> bool:
     is_only_for_the_curve = key == f"top_{k}_accuracy" and k not in (1, 5)
     is_repeat = figure.soft_only and data["hard_labels"]
     is_too_easy = k > 1 and 2 * k > len(data["class_names"])
-    is_beside_the_point = key == "macro_f1" and data["are_tokens"]
-    return key in data and not (
-        is_only_for_the_curve or is_repeat or is_too_easy or is_beside_the_point
-    )
+    is_off_topic = key == ("macro_f1" if data["are_tokens"] else "token_perplexity")
+    return key in data and not (is_only_for_the_curve or is_repeat or is_too_easy or is_off_topic)
 
 
 def our_results(data: Data) -> list[Result]:
-    return perplexity(data) + [result(data, key) for key in FIGURES if is_telling(data, key)]
+    results = [result(data, key) for key in FIGURES if is_telling(data, key)]
+    return sorted(results, key=lambda x: not x.figure.is_log)  # for tokens, perplexity leads
 
 
 def main_results(data: Data) -> list[Result]:

@@ -44,9 +44,8 @@ def _in_words(model: str, reference: str, results: Sequence[Result], up: str, do
         return f"This test cannot tell {question} on {listed(unknown, 'or')}."
     found = f"{model} is {up if gained else down} than {reference} on {listed(gained or lost)}"
     if gained and lost:
-        found = (
-            "the figures disagree: " * (up == "better") + f"{found}, but {down} on {listed(lost)}"
-        )
+        opening = "the figures disagree: " if up == "better" else ""
+        found = f"{opening}{found}, but {down} on {listed(lost)}"
     found = found[0].upper() + found[1:]
     return found + (f"; on {listed(unknown, 'or')} this test cannot tell." if unknown else ".")
 
