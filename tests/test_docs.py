@@ -21,13 +21,9 @@ def check(example):
 
 
 @pytest.mark.any_backend
-@pytest.mark.parametrize(
-    "name",
-    [name for name in keras_topk.__all__ if name != "functional"] + keras_topk.functional.__all__,
-)
+@pytest.mark.parametrize("name", keras_topk.__all__)
 def test_every_public_name_has_a_docstring_example_that_holds(name):
-    thing = getattr(keras_topk, name, None) or getattr(keras_topk.functional, name)
-    names = {"keras": keras, "keras_topk": keras_topk, name: thing}
+    thing, names = getattr(keras_topk, name), {"keras": keras, "keras_topk": keras_topk}
     check(doctest.DocTestParser().get_doctest(thing.__doc__, names, name, None, 0))
 
 

@@ -282,8 +282,15 @@ def test_a_model_compiled_with_a_row_function_loads_again(data, tmp_path):
     assert_logs(logs, right_logs(["brier"], votes, scores))
 
 
+ROW_FUNCTIONS = [
+    name
+    for name, x in vars(kt.functional).items()
+    if getattr(x, "__module__", None) == "keras_topk.functional" and not name.startswith("_")
+]
+
+
 @pytest.mark.any_backend
-@pytest.mark.parametrize("name", kt.functional.__all__)
+@pytest.mark.parametrize("name", ROW_FUNCTIONS)
 def test_keras_finds_every_row_function_by_its_saved_name(name):
     function = getattr(kt.functional, name)
     assert keras.metrics.get(keras.saving.serialize_keras_object(function)) is function
