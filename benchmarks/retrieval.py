@@ -1,9 +1,7 @@
-"""The benchmark's tables for a whole catalogue."""
-
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
+"""The benchmark's tables for a whole catalogue or vocabulary, and for search results."""
 
 import numpy as np
+import pytrec_eval
 import timing
 from keras import ops
 from timing import BACKEND, MODES, NAME, ON_GPU, figure
@@ -36,20 +34,8 @@ def whole_product(queries, candidates):
     return ops.top_k(queries @ ops.transpose(candidates), K, is_stable=False)
 
 
-def extra_megabytes(shape):
-    """How far a fresh process's peak memory rises over its inputs and a tiny run. For Linux."""
-    evaluation(*make_problem(32, 1000))()
-    run = evaluation(*make_problem(*shape))
-    with open("/proc/self/clear_refs", "w") as file:
-        file.write("5")  # resets the peak
-    before = _peak_kilobytes()
-    run()
-    return (_peak_kilobytes() - before) / 1000
-
-
-def _peak_kilobytes():
-    with open("/proc/self/status") as file:
-        return next(int(line.split()[1]) for line in file if line.startswith("VmHWM"))
+def evaluation_of_size(queries, candidates):
+    return evaluation(*make_problem(queries, candidates))
 
 
 def catalogue(seconds):
@@ -82,8 +68,7 @@ def catalogue_growth(seconds):
     row = {"Backend": NAME}
     row |= {f"10 x the {name}": f"{ms[name] / ms['base']:.1f}x" for name in list(shapes)[1:]}
     for shape in [(20_480, 100_000), (512, 1_000_000)]:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            extra = pool.submit(extra_megabytes, shape).result()
+        extra = timing.extra_megabytes(evaluation_of_size, (32, 1000), shape)
         row[f"Memory at {shape[0]} x {shape[1]}"] = f"{extra:.0f} MB"
     yield row
 
@@ -112,3 +97,100 @@ def stored_rankings(seconds):
         theirs = keras_rs.metrics.NDCG(10)
         row["keras-rs"] = figure(timing.once(lambda: float(theirs(dense, scores))))
     yield row
+
+
+def with_heavy_user(way, users, most_relevant):
+    """Each user has 10 relevant items among 60,000, but for one who has `most_relevant`."""
+    rng = np.random.default_rng(0)
+    scores = kt.DotProduct(*(rng.standard_normal((n, 16), "float32") for n in (users, 60_000)))
+    liked = list(rng.integers(0, 60_000, (users, 10)))
+    liked[users // 2] = rng.permutation(60_000)[:most_relevant]
+    metrics = [kt.RecallAtK(20), kt.NDCG(20)]
+    return {
+        "`evaluate`": lambda: kt.evaluate(metrics, kt.Relevant(liked), scores),
+        "`compare`": lambda: kt.compare(kt.Relevant(liked), {"a": scores}, metrics=metrics),
+        "update": lambda: float(metrics[1](kt.Relevant(liked), scores)),
+    }[way]
+
+
+def long_lists(rows):
+    rng = np.random.default_rng(0)
+    ids, scores = rng.integers(0, 20_000, (rows, 1024)), rng.random((rows, 20_000), "float32")
+    return lambda: kt.evaluate([kt.RecallAtK(1000), kt.NDCG(1000)], kt.Relevant(ids), scores)
+
+
+def skew(seconds):
+    row = {"Backend": NAME}
+    for way in ("`evaluate`", "`compare`", "update"):
+        calls = {most: with_heavy_user(way, 4096, most) for most in (10, 50_000)}
+        ms = timing.medians(calls, seconds, 2)
+        extra = timing.extra_megabytes(with_heavy_user, (way, 32, 10), (way, 30_000, 50_000))
+        row[way] = f"{ms[50_000] / ms[10]:.1f}x, {extra:.0f} MB"
+    yield row | {"Long lists": f"{timing.extra_megabytes(long_lists, [1], [128]):.0f} MB"}
+
+
+def search_problem(queries):
+    """1,000 scored results a query, and 20 judged documents of which half were found."""
+    rng, judgements, run = np.random.default_rng(0), {}, {}
+    documents = np.array([f"d{i}" for i in range(10**6)], object)
+    for query in range(queries):
+        ids = documents[rng.choice(len(documents), 1010, replace=False)].tolist()
+        run[f"q{query}"] = dict(zip(ids[:1000], rng.random(1000).tolist(), strict=True))
+        judgements[f"q{query}"] = dict(zip(ids[990:], rng.integers(1, 4, 20).tolist(), strict=True))
+    return judgements, run
+
+
+def search(seconds):
+    metrics = [kt.NDCG(10), kt.RecallAtK(100), kt.MeanReciprocalRank(None)]
+    whole, tenth = search_problem(5000), search_problem(500)
+
+    def ours(judgements, run):
+        return kt.evaluate(metrics, kt.Relevant(judgements), kt.Retrieved(run))
+
+    def theirs(judgements, run):
+        measures = {"ndcg_cut.10", "recall.100", "recip_rank"}
+        return pytrec_eval.RelevanceEvaluator(judgements, measures).evaluate(run)
+
+    calls = {"ours": lambda: ours(*whole), "theirs": lambda: theirs(*whole)}
+    ms = timing.medians(calls | {"tenth": lambda: ours(*tenth)}, seconds, 2)
+    yield {
+        "Backend": NAME,
+        "`evaluate`": figure(ms["ours"]),
+        "pytrec_eval": f"{figure(ms['theirs'])} ({ms['theirs'] / ms['ours']:.1f}x)",
+        "Against 500 queries": f"{ms['ours'] / ms['tenth']:.1f}x",
+    }
+
+
+def language_models(tokens, vocabulary=50_257, with_teacher=True):
+    rng = np.random.default_rng(0)
+    hidden, embeddings = (rng.standard_normal((n, 768), "float32") for n in (tokens, vocabulary))
+    pair = [
+        [ops.convert_to_tensor(x * scale) for x in (hidden, embeddings)] for scale in (0.3, 0.31)
+    ]
+    timing.wait(pair)
+    teacher, student = (kt.DotProduct(*model) for model in pair)
+    if not with_teacher:
+        ids = rng.integers(0, vocabulary, tokens)
+        return lambda: kt.evaluate([kt.Perplexity(from_logits=True)], ids, student, verbose=False)
+    metrics = [
+        kt.KLDivergence(from_logits=True),
+        kt.TopKCategoricalAccuracy(1),
+        kt.SoftTopKAccuracy(),
+    ]
+    return lambda: kt.evaluate(metrics, teacher, student, verbose=False)
+
+
+def teacher(seconds):
+    calls = {
+        "ours": language_models(4096),
+        "perplexity": language_models(4096, with_teacher=False),
+        "tenth": language_models(410),
+    }
+    ms = timing.medians(calls, seconds, 1)
+    yield {
+        "Backend": NAME,
+        "`evaluate`": figure(ms["ours"]),
+        "Against perplexity": f"{ms['ours'] / ms['perplexity']:.1f}x",
+        "Against 410 tokens": f"{ms['ours'] / ms['tenth']:.1f}x",
+        "Memory": f"{timing.extra_megabytes(language_models, (32, 1000), [4096]):.0f} MB",
+    }

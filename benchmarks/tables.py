@@ -9,8 +9,9 @@ from concurrent.futures import ProcessPoolExecutor
 import keras
 import numpy as np
 import timing
+from comparisons import any_metric, false_verdicts
 from keras import metrics, ops
-from retrieval import catalogue, catalogue_growth, stored_rankings
+from retrieval import catalogue, catalogue_growth, search, skew, stored_rankings, teacher
 from timing import BACKEND, MODES, NAME, ON_GPU, figure
 
 import keras_topk as kt
@@ -304,6 +305,11 @@ CPU_TABLES = [
     catalogue,
     catalogue_growth,
     stored_rankings,
+    skew,
+    search,
+    teacher,
+    any_metric,
+    false_verdicts,
     cpu_one_thread,
     torch_operations,
 ]

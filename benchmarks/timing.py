@@ -1,8 +1,10 @@
 """Runs one `update_state` to its end in each mode of a backend, and measures it."""
 
 import gc
+import multiprocessing
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import keras
 
@@ -126,3 +128,24 @@ def extra_bytes(metric, labels, scores):
     torch.cuda.reset_peak_memory_stats()
     metric.update_state(labels, scores)
     return torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
+
+
+def _peak_kilobytes():
+    with open("/proc/self/status") as file:
+        return next(int(line.split()[1]) for line in file if line.startswith("VmHWM"))
+
+
+def _rise_in_peak(make_run, tiny, full):
+    make_run(*tiny)()
+    run = make_run(*full)
+    with open("/proc/self/clear_refs", "w") as file:
+        file.write("5")  # resets the peak
+    before = _peak_kilobytes()
+    run()
+    return (_peak_kilobytes() - before) / 1000
+
+
+def extra_megabytes(make_run, tiny, full):
+    """How far a fresh process's peak memory rises over its inputs and a tiny run. For Linux."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_rise_in_peak, make_run, tiny, full).result()

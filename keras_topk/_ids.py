@@ -43,7 +43,9 @@ def places(names: Any, ids: Sequence[Any]) -> np.ndarray:
     """The other way round: where the names have each of the `ids`, or -1."""
     codes, result = find(names, ids), np.full(len(ids), -1)
     if (counts := np.bincount(codes[codes >= 0], minlength=1)).max() > 1:
-        raise ValueError(f"The id {ids[counts.argmax()]!r} names several rows. Keep one of them.")
+        raise ValueError(
+            f"The id {ids[int(counts.argmax())]!r} names several rows. Keep one of them."
+        )
     result[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
     return result
 

@@ -1,4 +1,4 @@
-"""Which rows count, which are skipped and which are invalid: the table of docs/inputs.md."""
+"""Which rows count, which are skipped and which are invalid: the table of docs/reference.md."""
 
 import functools
 import math

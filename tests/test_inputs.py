@@ -1,4 +1,4 @@
-"""The input table of docs/inputs.md: the forms that are read, and the rows that count."""
+"""The input table of docs/reference.md: the forms that are read, and the rows that count."""
 
 import warnings
 

@@ -92,14 +92,14 @@ if BACKEND == "tensorflow":
         values = tf.broadcast_to(value, tf.shape(columns))
         return tf.tensor_scatter_nd_update(x, tf.stack([rows, columns], -1), values)
 
-    def row_searchsorted(x: Tensor, values: Tensor, side: str) -> Tensor:
+    def row_searchsorted(x: Tensor, y: Tensor, side: str) -> Tensor:
         if x.shape[1] is None or x.shape[1] <= 32:
-            return as_integer(tf.searchsorted(x, values, side))
+            return as_integer(tf.searchsorted(x, y, side))
         # A binary search, as XLA would store the comparison of every pair.
-        is_before, count = tf.less if side == "left" else tf.less_equal, 0 * as_integer(values)
+        is_before, count = tf.less if side == "left" else tf.less_equal, 0 * as_integer(y)
         for bit in reversed(range(x.shape[1].bit_length())):
             more = tf.minimum(count + 2**bit, x.shape[1])
-            count = tf.where(is_before(take(x, more - 1), values), more, count)
+            count = tf.where(is_before(take(x, more - 1), y), more, count)
         return count
 
     def _in_one_type(x: Any, y: Any) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""From sums to means, their 95% intervals, and paired tests: the rules of docs/report.md.
+"""From sums to means, their 95% intervals, and paired tests: the rules of docs/reference.md.
 
 Every array has a value for each group, and NaN for a gap.
 """
