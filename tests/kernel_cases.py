@@ -23,7 +23,7 @@ RANKINGS = {
     "share_9": Scorer.of(formulas.label_share, {"k": 9}),
     "recall_5": Scorer.of(formulas.recall, {"k": 5}),
     "ndcg_5": Scorer.of(formulas.ndcg, {"k": 5}),
-    "class_count": Scorer.of(formulas.label_class_count, {}),
+    "class_count": Scorer.of(lambda label, _: formulas.Score(label.class_count()), {}),
     "label_margin": Scorer.of(formulas.label_margin, {}),
 }
 DISTRIBUTIONS = {

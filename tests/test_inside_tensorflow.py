@@ -108,9 +108,15 @@ def test_a_graph_holds_xla_only_where_a_batch_is_likely_to_be_large(shape, has_x
 
 
 @pytest.mark.skipif(ON_GPU, reason="a GPU's graph holds the plain operations themselves")
+def counting_traces():
+    """A trace of a top-k step asks for one rank."""
+    rank = _scores.Scores.rank
+    return mock.patch.object(_scores.Scores, "rank", autospec=True, side_effect=rank)
+
+
 def test_small_batches_of_any_size_share_one_trace():
     metric = kt.TopKCategoricalAccuracy(6, ties="optimistic")  # which no other test has traced
-    with mock.patch.object(_scores, "kernel_for", wraps=_scores.kernel_for) as tracing:
+    with counting_traces() as tracing:
         for rows in (32, 8, None):
             specs = tf.TensorSpec((rows,), "int32"), tf.TensorSpec((rows, 10))
             tf.function(metric.update_state).get_concrete_function(*specs)
@@ -121,7 +127,7 @@ def test_an_eager_loop_over_ever_new_widths_stops_making_programs():
     metric = kt.TopKCategoricalAccuracy(7, ties="optimistic")  # which no other test has traced
 
     def traces_for(widths):
-        with mock.patch.object(_scores, "kernel_for", wraps=_scores.kernel_for) as tracing:
+        with counting_traces() as tracing:
             for width in widths:
                 metric.update_state(np.zeros(64, "int32"), np.zeros((64, width), "float32"))
         return tracing.call_count

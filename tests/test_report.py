@@ -207,7 +207,7 @@ def test_sequences_are_indexed_by_sample_and_position():
         ([0], [ROW], {"reference": [[0.5, 0.5]]}, "same rows and classes"),
         ([0], [ROW], {"reference": [0]}, "In `reference`.*a column for each"),
         ([0], [ROW], {"reference": [[2, -1, 0]]}, "Row 0 of `reference` is invalid"),
-        ([0], [ROW], {"metrics": [keras.metrics.Mean()]}, "keras_topk metric"),
+        ([0], [ROW], {"metrics": ["accuracy"]}, "must be a Keras metric"),
         ([0], [ROW], {"metrics": [kt.MeanAgreement(name="rows")]}, "overwrite.*'rows'"),
         ([0], [ROW], {"metrics": [kt.RowMean(lambda _, q: q[:, 0] / 0, name="x")]}, "Row 0 .*'x'"),
         ([0], [ROW], {"sample_weight": 1e300}, "too much to add up"),

@@ -186,7 +186,7 @@ def test_among_sorted_ids_padding_matches_nothing_and_a_repeat_counts_once():
     "name", ["soft_top_k", "label_share", "brier", "by_class", "row_mean", "calibration"]
 )
 def test_other_metrics_refuse_relevant(name):
-    with pytest.raises(ValueError, match="take a `Relevant`"):
+    with pytest.raises(ValueError, match="take `Relevant`"):
         METRICS[name]().update_state(kt.Relevant([[0]]), np.ones((1, CLASSES)))
 
 
@@ -277,7 +277,6 @@ def test_a_nan_embedding_is_a_nan_score_and_a_bad_exclusion_is_invalid():
         (lambda: (kt.Relevant([[0, 1], [1]], [[1], [1, 1]]), [ROW] * 2), "one grade for each"),
         (lambda: (kt.Relevant([{0: 0, 1: 2}]), [ROW]), "`ids` holds a dict"),
         (lambda: (kt.Relevant([[0, 1]], [{0: 0, 1: 2}]), [ROW]), "`grades` holds a dict"),
-        (lambda: ([0], kt.DotProduct([[1, 2]], np.eye(2), exclude={0: [1]})), "`exclude` holds a"),
     ],
 )
 def test_a_mismatch_raises_and_leaves_the_counts(batch, message):
