@@ -2,6 +2,7 @@
 
 import doctest
 import re
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -32,8 +33,12 @@ def what_a_reader_has(rng):
     x, y = rng.random((32, 4), dtype="float32"), rng.dirichlet(np.ones(3), 32)
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, activation="softmax")])
     vectors = rng.normal(size=(30, 4))
+    image_model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(2, "softmax")])
+    for name in ("cat", "dog"):
+        (folder := Path("test_images", name)).mkdir(parents=True)
+        keras.utils.save_img(folder / "0.png", rng.random((8, 8, 3)))
     return {
-        "model": model, "x": x, "y": y, "x_test": x, "y_test": y,
+        "model": model, "image_model": image_model, "x": x, "y": y, "x_test": x, "y_test": y,
         "user_vectors": x[:2], "item_vectors": vectors,
         "seen_ids": [[0], [1, 2]], "liked_ids": [[3, 4], [5]],
         "hidden_states": x.reshape(2, 16, 4), "token_vectors": vectors,
