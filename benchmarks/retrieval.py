@@ -132,9 +132,8 @@ def skew(seconds):
 def search_problem(queries):
     """1,000 scored results a query, and 20 judged documents of which half were found."""
     rng, judgements, run = np.random.default_rng(0), {}, {}
-    documents = np.array([f"d{i}" for i in range(10**6)], object)
     for query in range(queries):
-        ids = documents[rng.choice(len(documents), 1010, replace=False)].tolist()
+        ids = [f"d{i}" for i in rng.choice(10**6, 1010, replace=False).tolist()]
         run[f"q{query}"] = dict(zip(ids[:1000], rng.random(1000).tolist(), strict=True))
         judgements[f"q{query}"] = dict(zip(ids[990:], rng.integers(1, 4, 20).tolist(), strict=True))
     return judgements, run

@@ -16,11 +16,12 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 
 def _as_id(name: Any) -> int | str:
     """7, 7.0 and "7" are one id. A gap is padding."""
+    if isinstance(name, str):
+        return int(name) if _WHOLE_NUMBER.fullmatch(name) else name
     if is_missing(name):
         return -1
-    if isinstance(name, numbers.Real) and name % 1 == 0:
-        return int(name)  # type: ignore[call-overload]
-    return int(text) if _WHOLE_NUMBER.fullmatch(text := as_text(name)) else text
+    is_whole = isinstance(name, numbers.Real) and name % 1 == 0
+    return int(name) if is_whole else _as_id(as_text(name))
 
 
 def numbered(names: np.ndarray) -> tuple[np.ndarray, list[Any]]:

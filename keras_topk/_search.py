@@ -15,6 +15,7 @@ from keras_topk.retrieval import DotProduct, Relevant, Retrieved
 
 MISSING = 2**30  # columns from here on stand for relevant items that have no score
 _NO_NUMBER = 2**31 - 1
+_QUERIES_AT_ONCE = 64  # so that the table of their relevant ids stays in the cache
 
 
 class Located(NamedTuple):
@@ -88,13 +89,18 @@ def located(y_true: Named, models: Mapping[str, Named]) -> list[Any]:
 
 def _in_results(results: Ragged, wanted: list[Any], rows: Any, codes: Any) -> np.ndarray:
     """The first place of each (row, code) in that row's results, or -1."""
-    theirs = _ids.find(results.values, wanted)
-    hits = np.flatnonzero(theirs >= 0)
-    hit_rows = row_numbers(results)[hits]
-    pairs, first = np.unique(hit_rows * len(wanted) + theirs[hits], return_index=True)
-    places = np.append((hits - results.starts[hit_rows])[first], -1)
-    ours = rows * len(wanted) + codes
-    return places[np.where(np.isin(ours, pairs), np.searchsorted(pairs, ours), -1)]
+    places = np.full(len(codes), MISSING)
+    for start in range(0, results.shape[0], _QUERIES_AT_ONCE):
+        part = results[start : start + _QUERIES_AT_ONCE]
+        ours = slice(*np.searchsorted(rows, [start, start + _QUERIES_AT_ONCE]))
+        distinct, columns = np.unique(codes[ours], return_inverse=True)
+        found = _ids.find(part.values, [wanted[code] for code in distinct.tolist()])
+        hits = np.flatnonzero(found >= 0)
+        hit_rows = np.searchsorted(part.starts, hits, "right") - 1
+        first = np.full((part.shape[0], len(distinct)), MISSING)
+        np.minimum.at(first, (hit_rows, found[hits]), hits - part.starts[hit_rows])
+        places[ours] = first[rows[ours] - start, columns]
+    return np.where(places < MISSING, places, -1)
 
 
 def _in_catalogue(x: Named, wanted: list[Any], model: str) -> np.ndarray:
