@@ -24,6 +24,13 @@ class Label:
 
     _find_rank: Callable[..., Rank]
     _find_relevant: Callable[..., Found]
+    best_grades: Callable[..., Tensor]  # the k highest grades, or all, in falling order
+    # The sum over the classes of `term(p, q)`, or `term(p, log q)`, which is 0 where p is.
+    sum_over_label: Callable[..., Tensor]
+    entropy: Callable[..., Tensor]
+    margin: Callable[..., Tensor]  # the largest share minus the second largest
+    class_count: Callable[..., Tensor]  # how many classes have any weight
+    as_argument: Callable[..., Tensor]  # what a user's function is given as `y_true`
 
     def __init__(self, is_valid: Tensor = None, is_skipped: Tensor = None) -> None:
         self.is_valid, self.is_skipped = is_valid, is_skipped
@@ -42,32 +49,9 @@ class Label:
             self._found = k, self._find_relevant(scores, k)
         return self._found[1]
 
-    def best_grades(self, k: int) -> Tensor:
-        """The k highest grades, or all, in falling order."""
-        raise NotImplementedError
-
-    def sum_over_label(self, term: Term, q: Shares, log_q: bool = False) -> Tensor:
-        """The sum over the classes of `term(p, q)`, or `term(p, log q)`, which is 0 where p is."""
-        raise NotImplementedError
-
     def sum_of_divergences(self, term: Term, q: Shares) -> Tensor:
-        """The same for a term that is q log 2 where p is 0."""
+        """`sum_over_label`, for a term that is q log 2 where p is 0."""
         return self.sum_over_label(term, q)
-
-    def entropy(self) -> Tensor:
-        raise NotImplementedError
-
-    def margin(self) -> Tensor:
-        """The largest share minus the second largest."""
-        raise NotImplementedError
-
-    def class_count(self) -> Tensor:
-        """How many classes have any weight."""
-        raise NotImplementedError
-
-    def as_argument(self) -> Tensor:
-        """What a user's function is given as `y_true`."""
-        raise NotImplementedError
 
 
 class ClassId(Label):

@@ -144,24 +144,14 @@ class Layout:
     takes_relevant: bool = False
     sigmoid: str | None = None  # "probability" or "logit": each entry of `y_pred` is a row
 
-    def gather(
-        self,
-        y_true: Any,
-        y_pred: Any,
-        sample_weight: Any = None,
-        groups: Any = None,
-        ignore: Sequence[int] = (),
-        class_names: Sequence[Any] | None = None,
-    ) -> Inputs:
+    def gather(self, given: Any, ignore: Sequence[int] = (), class_names: Any = None) -> Inputs:
         """The user's arguments as arrays, with their names lined up."""
+        y_true, y_pred, sample_weight, groups = given
         mask = mask_of(y_pred)  # now, as a cast or `jit` would drop it
         y_true = y_true._checked(ignore) if isinstance(y_true, Relevant) else y_true
         others = {"`sample_weight`": sample_weight, "`groups`": groups}
-        if (
-            any(map(_frames.has_names, (y_true, y_pred, sample_weight, groups)))
-            or _names.holds_text(y_true)
-            or _names.are_numbers(class_names)
-        ):
+        has_names = any(map(_frames.has_names, given)) or _names.holds_text(y_true)
+        if has_names or _names.are_numbers(class_names):
             named = self.named({"`y_true`": y_true, "`y_pred`": y_pred})
             labels, scores, weights, group_ids = _frames.with_rows_matched(named | others)
             classes = _names.Classes(self, ignore, class_names)

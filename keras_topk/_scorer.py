@@ -163,7 +163,7 @@ class Scorer:
 
     def each_row(self, y_true: Any, y_pred: Any) -> Tensor:
         """The scores in the shape of the rows, with NaN for those that do not count."""
-        inputs = self.layout.gather(y_true, y_pred, ignore=self.ignore_class)
+        inputs = self.layout.gather((y_true, y_pred, None, None), self.ignore_class)
         column = self.layout.run(self.score_or_nan, inputs)
         if warning := self.k_warning(inputs):
             run.warn(warning)

@@ -86,7 +86,9 @@ def scores_from(kernel, name, labels, scores, xla=BACKEND == "jax"):
     scorer = SCORERS[name]
 
     def step(labels, scores):
-        return scorer.score_or_nan(scorer.layout.flatten(scorer.layout.gather(labels, scores)))
+        return scorer.score_or_nan(
+            scorer.layout.flatten(scorer.layout.gather((labels, scores, None, None)))
+        )
 
     with using(kernel):
         return to_numpy((compiled(step) if xla else step)(labels, scores))[:, 0]

@@ -158,7 +158,7 @@ def test_state_grows_only_with_the_groups():
         (lambda: kt.ByMargin(kt.ByMargin(top_1())), "not a breakdown"),
         (lambda: kt.ByClass(kt.CalibrationError(), 3), "CalibrationError, which is no mean"),
         (lambda: kt.ByConfidence(kt.MeanReciprocalRank(from_sorted_ids=True)), "no scores"),
-        (lambda: kt.ByGroup(top_1(), 3, group_names=["a", "b"]), "each group, so 3"),
+        (lambda: kt.ByGroup(top_1(), 3, group_names=["a", "b"]), "must hold 3 names"),
         (lambda: kt.ByMargin(kt.MeanAgreement), "instance"),
         (lambda: kt.ByMargin(kt.MeanAgreement()).update_state(None, [ROW]), "needs labels"),
     ],

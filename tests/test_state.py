@@ -131,6 +131,8 @@ def test_default_names():
         "recall_at_2",
         "precision_at_3",
         "ndcg_at_3",
+        "map_at_4",
+        "kl_divergence",
     ]
 
 

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from keras_topk.report.compute.entries import TEXT_COLUMNS
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 
@@ -50,6 +51,15 @@ class Output:
         """A pandas DataFrame with a line for each model, metric and group."""
         frame = from_extra("pandas").DataFrame(self._lines())
         return frame.astype(dict.fromkeys(frame.columns.difference([*TEXT_COLUMNS, "runs"]), float))
+
+    def plot(self, panels: Iterable[str] | None = None) -> "Figure":
+        """The panels in one Matplotlib figure, which `pyplot.show()` displays.
+
+        Args:
+            panels: Names of panels, such as `["metrics", "reliability"]`. By default, all that
+                have something to say. An unknown name raises, listing those that there are.
+        """
+        return from_extra(".draw.layout").in_pyplot(self._content(), panels)
 
     def _as_bytes(self, suffix: str) -> bytes:
         if suffix == ".json":

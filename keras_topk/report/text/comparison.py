@@ -56,11 +56,8 @@ def overview(data: Data) -> str:
 
 
 def _cells(model: str, result: Result) -> Data:
-    return (
-        {"Model": model}
-        | tables.value_cells(result.estimate, result.is_percent)
-        | tables.difference_cells(result.estimate, result.is_percent)
-    )
+    value = tables.value_cells(result.estimate, result.is_percent)
+    return {"Model": model} | value | tables.difference_cells(result.estimate, result.is_percent)
 
 
 def _overall_table(data: Data) -> tables.Table:
