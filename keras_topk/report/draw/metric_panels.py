@@ -32,7 +32,7 @@ def _values(data: Data, results: Sequence[Result], label: str, axes: Axes) -> No
     for line, (figure, estimate) in enumerate(results):
         marks.dot(axes, estimate, line, style_of(figure.key))
         for name, (rival, grey) in _rivals(data, figure.key).items():
-            (handles[name],) = axes.plot(rival["value"], line, linestyle="", zorder=3, **grey)
+            (handles[name],) = axes.plot(rival["value"], line, linestyle="", zorder=1, **grey)
     values = [number(x.estimate["value"], x.is_percent) for x in results]
     marks.name_lines(axes, [x.figure.title for x in results], values)
     as_percent = all(x.is_percent for x in results)

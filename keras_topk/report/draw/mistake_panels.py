@@ -37,8 +37,8 @@ def _worst_first(groups: Sequence[Data], overall: float, axes: Axes) -> None:
     for line, group in enumerate(groups):
         handles["Model"] = marks.dot(axes, group, line, style_of("top_1_accuracy"))
         if "reference" in group:
-            place = group["reference"]["value"], line + 0.27
-            (handles["Reference"],) = axes.plot(*place, linestyle="", **marks.REFERENCE)
+            theirs = group["reference"]["value"]
+            (handles["Reference"],) = axes.plot(theirs, line, linestyle="", **marks.REFERENCE)
     handles["All rows"] = axes.axvline(overall, color=marks.LIGHT, linestyle="--", zorder=0)
     values = [f"{percent(group['value'])} of {compact(group['rows'])}" for group in groups]
     marks.name_lines(axes, [clipped(group["label"], 42) for group in groups], values)
@@ -150,7 +150,7 @@ def panels(data: Data) -> Iterator[tuple[str, Panel]]:
     yield from _group_panels(data)
     mistakes, is_legible = data["mistakes"], 2 < len(data["class_names"]) <= 12
     if mistakes["total"] and mistakes["confusion_matrix"]:
-        texts = "Confusion matrix", "Rows by label and guess, shaded by their share of the label's."
+        texts = "Confusion matrix", "Rows by label and guess, shaded as shares of the label."
         draw = partial(_confusion, data)
         yield "confusion_matrix", Panel(WRONG, *texts, draw, is_minor=not is_legible, height=4.2)
     if pairs := mistakes["confused_pairs"][: choice.SHOWN]:
