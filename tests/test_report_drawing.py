@@ -15,7 +15,7 @@ from matplotlib import pyplot
 
 import keras_topk as kt
 from keras_topk.report.compute.figures import FIGURES, Figure
-from keras_topk.report.draw import content, layout
+from keras_topk.report.draw import layout
 from keras_topk.report.text import tables
 
 pytestmark = pytest.mark.any_backend
@@ -179,7 +179,7 @@ def test_a_new_figure_shows_up_by_itself(reports, monkeypatch):
     monkeypatch.setitem(FIGURES, "new", Figure("new", "Novelty", "Is new.", None, "down", (0, 1)))
     data = reports[2].to_dict() | {"new": {"value": 0.5, "interval": None}}
     assert "new " in tables.as_text(data, {}, None)
-    figure = layout.in_pyplot(content.of_report(data, {}, None), "errors")
+    figure = layout.in_pyplot(layout.of_report(data, {}, None), "errors")
     assert "Novelty" in [x.get_text() for x in figure.axes[0].texts]
 
 

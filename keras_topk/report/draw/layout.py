@@ -1,4 +1,4 @@
-"""Lays the content out: as one figure, or as a page that loads nothing and runs no script."""
+"""Puts panels and text in sections, as one figure or as a page that loads and runs nothing."""
 
 import base64
 import io
@@ -6,7 +6,7 @@ import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib
@@ -15,10 +15,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import imsave
 
-from keras_topk.report.draw.content import Content
+from keras_topk.report.compute.sums import CLUSTER_ADVICE
+from keras_topk.report.draw import history_panels, metric_panels, mistake_panels
 from keras_topk.report.draw.marks import DARK, Panel, Style
-from keras_topk.report.text.formats import number, printable
+from keras_topk.report.text import choice, comparison, sentences, tables
+from keras_topk.report.text.formats import Data, number, printable
 
+_PICTURES_UNFOLDED = 2
 _PANEL_WIDTH, _TITLE_HEIGHT, _LINE_HEIGHT = 4.2, 0.6, 0.2  # in inches
 _STYLE: dict[Any, Any] = {
     # The panels' colours need a white ground, whatever style the user has set.
@@ -37,6 +40,48 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "legend.fontsize": 8,
 }
+
+
+class Section(NamedTuple):
+    question: str
+    sentences: Sequence[str]
+    pictures: Sequence[Panel]
+    folded_pictures: Sequence[Panel] = ()
+    folded_tables: Sequence[tables.Table] = ()
+    tiles: Sequence[choice.Result] = ()  # figures in large type, with their definitions
+
+
+class Content(NamedTuple):
+    title: str | None
+    default_title: str
+    overview: str
+    sections: list[Section]
+    method: str
+    panels: dict[str, Panel]  # by name; one that would say nothing is left out
+
+
+def of_report(data: Data, examples: tables.Examples, title: str | None) -> Content:
+    modules = metric_panels, mistake_panels, history_panels
+    panels = {name: panel for module in modules for name, panel in module.panels(data)}
+    all_tables, sections = tables.by_question(data, examples), []
+    for question, answer in sentences.answers(data).items():
+        found = [panel for panel in panels.values() if panel.question == question]
+        shown = [panel for panel in found if not panel.is_minor][:_PICTURES_UNFOLDED]
+        folded = [panel for panel in found if panel not in shown]
+        tiles = choice.main_results(data) if question == sentences.GOOD else []
+        section = Section(question, answer, shown, folded, all_tables.get(question, []), tiles)
+        sections += [section] if answer or found else []
+    overview, method = sentences.overview(data), data["interval_method"].replace(CLUSTER_ADVICE, "")
+    return Content(title, "Classifier report", overview, sections, method, panels)
+
+
+def of_comparison(data: Data, title: str | None) -> Content:
+    panels = dict(metric_panels.of_comparison(data))
+    question = "Which model is better?" if len(data["models"]) > 1 else sentences.GOOD
+    found = comparison.all_tables(data)
+    section = Section(question, comparison.answer(data), [*panels.values()], [], found)
+    method = data["interval_method"].replace(CLUSTER_ADVICE, "")
+    return Content(title, "Model comparison", comparison.overview(data), [section], method, panels)
 
 
 def _draw_with_title(panel: Panel, axes: Axes) -> None:
