@@ -1,19 +1,22 @@
-"""Lists of ids, one for each row, from every form that users hold them in."""
+"""Lists of ids, from every form that users hold them in. Ids are compared as exact text."""
 
 import itertools
-from collections.abc import Callable, Mapping
+import numbers
+import re
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
 from keras_topk import _names
-from keras_topk._arrays import is_sparse, to_host
+from keras_topk._arrays import first_leaf, is_sparse, to_host
 from keras_topk._backend import ops
 from keras_topk._backend.ops import Tensor
-from keras_topk._frames import Named
+from keras_topk._frames import Named, as_text, is_missing
 
 PADDING, NO_ID = -1, -2
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 
 
 class Ragged:
@@ -38,11 +41,6 @@ class Ragged:
 
 def entries(lists: Any) -> Any:
     return lists.values if isinstance(lists, Ragged) else lists
-
-
-def row_numbers(lists: Any) -> np.ndarray:
-    """The row of each entry, in the order of the flattened entries."""
-    return np.arange(lists.shape[0]).repeat(getattr(lists, "lengths", lists.shape[1]))
 
 
 def mapped(function: Callable[[Any], Any], lists: Any) -> Any:
@@ -79,6 +77,11 @@ def read(x: Named, argument: str) -> Lists:
         )
     ids = of_rows(x.values, argument)
     is_mask = "bool" in str(getattr(ids, "dtype", "")) and len(ids.shape) > 0
+    if not is_mask and x.shape[1:] > (1,) and x.columns and not _names.are_numbered(x.columns):
+        raise ValueError(
+            f"`{argument}` has the columns {x.columns!s:.200}. For a long table, pass a Series, as "
+            "in `.set_index([query, item]).score`. If all hold a row's ids, pass `.to_numpy()`."
+        )
     return _of_mask(ids, x.columns) if is_mask else Lists(ids)
 
 
@@ -107,12 +110,15 @@ def _of_dict(by_query: Mapping[Any, Any], argument: str) -> Lists:
     kinds = {isinstance(row, Mapping) for row in by_query.values() if are_lists and len(row)}
     if not are_lists or len(kinds) > 1:
         raise ValueError(f"In `{argument}`, give each query a list of ids, or each a dict.")
-    rows = [to_host(row).tolist() if hasattr(row, "shape") else row for row in by_query.values()]
+    rows = [*by_query.values()]
+    rows = [to_host(row).tolist() if hasattr(first_leaf(row), "shape") else row for row in rows]
     lengths, values = np.array([*map(len, rows)], int), None
     if True in kinds:
         numbers = itertools.chain.from_iterable(row.values() for row in rows if row)
         values = Ragged(np.fromiter(numbers, float, lengths.sum()), lengths)
     ids = np.fromiter(itertools.chain.from_iterable(rows), object, lengths.sum())
+    if values is None and len(ids) and _is_list(ids[0]):
+        raise ValueError(f"`{argument}` lists {ids[0]!r}. Pass ids, or a dict of scores by id.")
     return Lists(Ragged(ids, lengths), values, keys=np.fromiter(by_query, object))
 
 
@@ -162,3 +168,59 @@ def without_repeated_zeros(ids: Any, grades: Any, argument: str, remedy: str) ->
             f"{remedy}, or pass a matrix with a column for each item as a mask: `matrix > 0`."
         )
     return ids
+
+
+def _as_id(name: Any) -> int | str:
+    """7, 7.0 and "7" are one id. A gap is padding."""
+    if isinstance(name, str):
+        return int(name) if _WHOLE_NUMBER.fullmatch(name) else name
+    if is_missing(name):
+        return -1
+    is_whole = isinstance(name, numbers.Real) and name % 1 == 0
+    return int(name) if is_whole else _as_id(as_text(name))
+
+
+def numbered(names: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """A number for each name, and the distinct ids that the numbers stand for."""
+    distinct = list(dict.fromkeys(map(_as_id, dict.fromkeys(names.ravel().tolist()))))
+    codes = find(names.ravel(), distinct)
+    return np.where(codes < 0, distinct.index(-1) if -1 in distinct else -1, codes), distinct
+
+
+def find(names: Any, ids: Sequence[Any]) -> np.ndarray:
+    """Each name's place among the `ids`, or -1. The names may be millions, so are not converted."""
+    names = names.tolist() if isinstance(names, np.ndarray) else names
+    if len(names) and not isinstance(names[0], str | bytes | numbers.Real):
+        names = list(map(_as_id, names))
+    place = {form: i for i, x in enumerate(ids) for form in (x, str(x), str(x).encode())}
+    return np.fromiter(map(place.get, names, itertools.repeat(-1)), int, len(names))
+
+
+def places(names: Any, ids: Sequence[Any]) -> np.ndarray:
+    """The other way round: where the names have each of the `ids`, or -1."""
+    codes, result = find(names, ids), np.full(len(ids), -1)
+    if (counts := np.bincount(codes[codes >= 0], minlength=1)).max() > 1:
+        raise ValueError(
+            f"The id {ids[int(counts.argmax())]!r} names several rows. Keep one of them."
+        )
+    result[codes[codes >= 0]] = np.flatnonzero(codes >= 0)
+    return result
+
+
+def are_positions(ids: Any, names: Sequence[Any] | None) -> bool:
+    """Numbers are positions among items that have no names, or none that is a number."""
+    return not _names.holds_text(ids) and not any(isinstance(_as_id(x), int) for x in names or ())
+
+
+def rows_of_queries(ours: Any, count: int, theirs: Any, their_count: int, name: str) -> np.ndarray:
+    """Where the argument `name` has each of our queries, or -1. Unnamed rows go by their number."""
+    is_unnamed = ours is None or theirs is None
+    codes, wanted = numbered(np.fromiter(range(count) if ours is None else ours, object))
+    rows = places(list(range(their_count) if theirs is None else theirs), wanted)[codes]
+    found = np.count_nonzero(rows >= 0)
+    if not found or (is_unnamed and found < (count if theirs is None else their_count)):
+        raise ValueError(
+            f"{name} has {found or 'no'} queries in common with {wanted[:3]}... Give both the same "
+            "query ids, as a dict's keys or a frame's index."
+        )
+    return rows

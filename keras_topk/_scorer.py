@@ -29,7 +29,9 @@ _TELL_PLACES_APART = *_MAY_LACK_K, _formulas.ndcg
 
 def _matrices(batch: Batch, _: None) -> list[Tensor]:
     """The scores and any votes. Copies, as the next piece may be written over this one."""
-    return [1 * x for x in (batch.scores, batch.votes) if x is not None]
+    matrices = [1 * x for x in (batch.scores, batch.votes) if x is not None]
+    is_valid = batch.has_valid_exclusions
+    return matrices if is_valid is None else [ops.nan_where(~is_valid, x) for x in matrices]
 
 
 def stored(inputs: Inputs) -> Inputs:

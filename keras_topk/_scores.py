@@ -6,6 +6,7 @@ from keras_topk._backend import ops
 from keras_topk._backend.kernels import kernel_for
 from keras_topk._backend.kernels.portable import Measure, Rank, Shares
 from keras_topk._backend.ops import Size, Tensor
+from keras_topk._layout import sums_to_1
 
 _MASKED = -3.4028234e38  # the lowest float32, as -inf would trip checks of numerics
 _UNLISTED = 2.0**32  # a place past any k
@@ -66,11 +67,7 @@ def _are_probabilities(rows: Tensor) -> Tensor:
         return ops.row_sum(ops.cast(flags, ops.float32))
 
     x = ops.cast(rows, ops.float32)
-    # Values that were once in half precision end in zeros, whatever their type is now.
-    is_coarse = ops.row_max(ops.bitcast(x, ops.int32) & 0x1FFF) == 0
-    error = abs(ops.row_sum(x) - 1)
-    fits = ((error < 1e-3) | (is_coarse & (error < 1e-2))) & (ops.row_min(x) >= 0)
-    fits = ops.reshape(fits, (1, -1))
+    fits = ops.reshape(sums_to_1(ops.row_sum(x)) & (ops.row_min(x) >= 0), (1, -1))
     return (count(fits) >= FEWEST_TO_TELL) & (count(~fits) == 0)
 
 

@@ -1,16 +1,17 @@
 """Judgements against search results: the label's queries, and where its relevant items stand."""
 
+import math
 import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_topk import _frames, _ids, _names
+from keras_topk import _frames, _lists, _names
 from keras_topk._arrays import to_host
 from keras_topk._backend import ops
 from keras_topk._frames import Named
-from keras_topk._lists import Ragged, entries, mapped, row_numbers
+from keras_topk._lists import Ragged, entries, mapped
 from keras_topk.retrieval import DotProduct, Relevant, Retrieved
 
 MISSING = 2**30  # columns from here on stand for relevant items that have no score
@@ -44,10 +45,12 @@ def with_queries_matched(y_true: Named, models: Mapping[str, Named]) -> list[Nam
         y_true = y_true._replace(index=sys.modules["pandas"].Index(keys.tolist()))
     matched = [y_true]
     for name, x in models.items():
+        if isinstance(x.values, Mapping):
+            raise ValueError(f"{name} is a dict. For search results, pass `Retrieved(results)`.")
         ours, theirs = _queries(y_true), _queries(x)
         has_keys = keys is not None or getattr(x.values, "_keys", None) is not None
         if has_keys or (has_results and ours is not None and theirs is not None):
-            rows = _ids.rows_of_queries(ours, y_true.shape[0], theirs, x.shape[0], name)
+            rows = _lists.rows_of_queries(ours, y_true.shape[0], theirs, x.shape[0], name)
             x = x.select(rows.clip(0))._replace(index=y_true.index, is_absent=rows < 0)
         matched.append(x)
     return matched
@@ -63,14 +66,15 @@ def applies(y_true: Named, models: Mapping[str, Named]) -> bool:
     if label.items or (ops.is_tensor(ids) and not ops.has_value(ids)):
         return False
     named = [x.columns for x in models.values() if isinstance(x.values, DotProduct) and x.columns]
-    return any(not _ids.are_positions(ids, names) for names in named)
+    return any(not _lists.are_positions(ids, names) for names in named)
 
 
 def located(y_true: Named, models: Mapping[str, Named]) -> list[Any]:
     """The label with numbers for ids, which only `ignore_class` reads, and then each model."""
     label = y_true.values
-    codes, wanted = _ids.numbered(to_host(entries(label._ids)))
-    rows = row_numbers(label._ids) if len(label.shape) == 2 else np.zeros(len(codes), int)
+    codes, wanted = _lists.numbered(to_host(entries(label._ids)))
+    lengths = getattr(label._ids, "lengths", label.shape[-1])
+    rows = np.arange(math.prod(label.shape[:-1])).repeat(lengths)  # of each id
     numbers = [x if isinstance(x, int) and abs(x) < MISSING else _NO_NUMBER for x in wanted]
 
     def as_lists(values: np.ndarray) -> Any:
@@ -94,7 +98,7 @@ def _in_results(results: Ragged, wanted: list[Any], rows: Any, codes: Any) -> np
         part = results[start : start + _QUERIES_AT_ONCE]
         ours = slice(*np.searchsorted(rows, [start, start + _QUERIES_AT_ONCE]))
         distinct, columns = np.unique(codes[ours], return_inverse=True)
-        found = _ids.find(part.values, [wanted[code] for code in distinct.tolist()])
+        found = _lists.find(part.values, [wanted[code] for code in distinct.tolist()])
         hits = np.flatnonzero(found >= 0)
         hit_rows = np.searchsorted(part.starts, hits, "right") - 1
         first = np.full((part.shape[0], len(distinct)), MISSING)
@@ -104,9 +108,9 @@ def _in_results(results: Ragged, wanted: list[Any], rows: Any, codes: Any) -> np
 
 
 def _in_catalogue(x: Named, wanted: list[Any], model: str) -> np.ndarray:
-    if x.columns is not None and not _ids.are_positions(np.array(wanted, object), x.columns):
-        return _ids.places(x.columns, wanted)
-    columns = _ids.places(range(x.shape[-1]), wanted)
+    if x.columns is not None and not _lists.are_positions(np.array(wanted, object), x.columns):
+        return _lists.places(x.columns, wanted)
+    columns = _lists.places(range(x.shape[-1]), wanted)
     if unknown := [wanted[i] for i in np.flatnonzero(columns < 0) if wanted[i] != -1]:
         raise ValueError(
             f"The relevant id {unknown[0]!r} is no position among the items of {model}, which "

@@ -144,6 +144,45 @@ def test_sigmoid_and_multi_label_models(rng):
     expected = sklearn.f1_score(tags, outputs[1] > 0.5, average="macro")
     assert not tags.any(1).all()
     assert lines(tags, *outputs, f1(threshold=0.5)).value.item() == close(expected)
+    auc = keras.metrics.AUC(from_logits=True)
+    expected = float(auc(tags, outputs[1] - 0.5))
+    assert lines(tags, *(outputs - 0.5), auc).value.item() == close(expected)
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("form", ["ids", "one-hot", "log-softmax", "sigmoid", "sigmoid logits"])
+def test_metrics_that_pick_a_class_read_every_form_alike(rng, form):
+    labels, scores, _ = two_models(rng, 64, classes=2)
+    y_true, y_pred, guesses = labels, scores, scores.argmax(1)
+    if form == "one-hot":  # with a row of padding
+        y_true, y_pred = np.vstack([np.eye(2)[labels], [0, 0]]), np.vstack([scores, [0.1, 0.9]])
+    elif form == "log-softmax":  # of a model so sure that its best score is 0
+        y_pred = np.log(scores / scores.max(1, keepdims=True))
+    elif form != "ids":
+        y_pred = scores[:, 1] if form == "sigmoid" else np.log(scores[:, 1] / scores[:, 0])
+    accuracies = "Accuracy", "CategoricalAccuracy", "SparseCategoricalAccuracy"
+    metrics = [getattr(keras.metrics, name)() for name in accuracies]
+    metrics += [f1(), keras.metrics.MeanIoU(2), keras.metrics.OneHotMeanIoU(2)]
+    result = kt.compare(y_true, {"a": y_pred}, metrics=metrics, from_logits="log" in form)
+    assert result.to_frame().value.tolist() == close([
+        *[sklearn.accuracy_score(labels, guesses)] * 3,
+        sklearn.f1_score(labels, guesses, average="macro"),
+        *[sklearn.jaccard_score(labels, guesses, average="macro")] * 2,
+    ])  # fmt: skip
+
+
+@pytest.mark.any_backend
+def test_an_ignored_class_is_not_averaged_in(rng):
+    labels, a, _ = two_models(rng, 64)
+    pair = {"y_true": labels[labels > 0], "y_pred": a.argmax(1)[labels > 0]}
+    iou = keras.metrics.IoU(4, [1, 2, 3], name="iou")
+    data = kt.Report.from_predictions(labels, a, ignore_class=0, metrics=[f1(), iou]).to_dict()
+    expected = sklearn.f1_score(**pair, labels=[1, 2, 3], average="macro")
+    assert [data["macro_f1"]["value"], data["f1"]["value"]] == close([expected] * 2)
+    expected = sklearn.jaccard_score(**pair, labels=[1, 2, 3], average="macro")
+    assert data["iou"]["value"] == close(expected)
+    with pytest.raises(ValueError, match="target_class_ids"):
+        kt.compare(labels, {"a": a}, ignore_class=0, metrics=[keras.metrics.MeanIoU(4)])
 
 
 class Guessed(keras.metrics.Metric):
@@ -178,8 +217,6 @@ def test_a_metric_with_no_direction_is_higher_or_lower(rng):
         (lambda: f1(average=None), "'f1' is not one number"),
         (lambda: keras.metrics.Precision([0.3, 0.6], name="p"), "'p' is not one number"),
         (lambda: Guessed(None), "'guessed' do not add up"),
-        (lambda: keras.metrics.OneHotMeanIoU(4, sparse_y_pred=True), "sparse_y_pred=False"),
-        (lambda: keras.metrics.MeanIoU(4, name="iou"), "'iou'.*sparse_y_pred=False"),
         (lambda: kt.ByGroup(TOP_1, 2), "`groups=`"),
         (lambda: kt.ByClass(TOP_1, 3, name="x"), "num_classes=3"),
         (lambda: keras.metrics.AUC(from_logits=True), "from_logits"),
@@ -201,8 +238,11 @@ def test_a_metric_that_cannot_be_compared_raises_before_the_pass(rng, make, mess
     ("labels", "scores", "make", "message"),
     [
         ([[3, 1], [0, 2]], [[0.6, 0.4]] * 2, f1, "labels of 0 and 1"),
-        ([0, 1], [0.3, 0.6], f1, "threshold=0.5"),
-        ([0, 1], [[-2.0, 3.0]] * 2, keras.metrics.AUC, "from_logits=True"),
+        ([[3, 1], [0, 2]], [[0.6, 0.4]] * 2, lambda: keras.metrics.MeanIoU(2), "one class a row"),
+        ([0, 1], [[-2.0, 3.0, 0.0]] * 2, keras.metrics.AUC, "softmax of the logits"),
+        ([0, 1], [[-2.0, 3.0]] * 2, lambda: keras.metrics.AUC(from_logits=True), "the softmax"),
+        ([0, 1], [[0.6, 0.4]] * 2, keras.metrics.AUC, r"y_pred\[:, 1\]"),
+        ([0, 1], [[0.6, 0.4]] * 2, keras.metrics.Precision, r"y_pred\[:, 1\]"),
         ([0, 1], [[np.nan, 3.0]] * 2, f1, "NaN"),
         (kt.Relevant([[0], [1]]), [[0.6, 0.4]] * 2, f1, "class ids or a dense label"),
     ],

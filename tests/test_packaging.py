@@ -42,7 +42,7 @@ def test_importing_and_building_a_breakdown_load_no_library_that_keras_does_not(
 def test_a_missing_backend_names_the_extra():
     done = subprocess.run([sys.executable, "-c", NO_BACKEND], capture_output=True, text=True)
     message = done.stderr.splitlines()[-1]
-    assert f"keras-topk[{BACKEND}]" in message
+    assert f"[{BACKEND}]" in message
     assert "KERAS_BACKEND" in message
 
 

@@ -324,7 +324,7 @@ def test_a_missing_extra_is_named(reports, tmp_path, monkeypatch, missing):
     for module in ("draw.page", "draw.layout", "draw.panels"):
         monkeypatch.delitem(sys.modules, f"keras_topk.report.{module}", raising=False)
         monkeypatch.delattr(f"keras_topk.report.{module}", raising=False)
-    with pytest.raises(ImportError, match=rf"{missing}.*keras-topk\[report\]"):
+    with pytest.raises(ImportError, match=rf"(?s){missing}.*keras-topk\[report\]"):
         reports[2].save(tmp_path / "report.html")
     assert reports[2]._repr_html_() is None
     reports[2].save(tmp_path / "report.json")

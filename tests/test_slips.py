@@ -430,3 +430,42 @@ def test_one_long_list_changes_no_other_row(rng, way):
     assert way(label, product, kt.RecallAtK(50)) == close(np.mean(hits / relevant.sum(1)))
     if way is value_of_metric:
         assert to_numpy(kt.functional.precision_at_k(label, scores, 50)) == close(hits / 50)
+
+
+# What only the values give away
+
+
+@pytest.mark.any_backend
+@each_way
+@pytest.mark.parametrize("place", [0, 3])
+@pytest.mark.parametrize("extra", ["label", "confidence"])
+def test_a_leftover_column_is_no_class(rng, way, place, extra):
+    labels, shares = np.sort(rng.integers(0, 3, 200)), rng.dirichlet([1, 1, 1], 200).round(4)
+    frame, metric = pd.DataFrame(shares, columns=[*"abc"]), kt.TopKCategoricalAccuracy(1)
+    assert way(labels, frame.assign(d=0.0), metric) == close(np.mean(shares.argmax(1) == labels))
+    frame.insert(place, extra, labels if extra == "label" else shares.max(1))
+    with pytest.raises(ValueError, match=f"'{extra}'"):
+        way(labels, frame, metric)
+
+
+@pytest.mark.any_backend
+def test_probabilities_are_no_logits_when_rounded_or_from_a_sigmoid(rng):
+    shares = rng.dirichlet([1, 1, 1], 40)
+    assert np.isnan(measure(kt.CrossEntropy(from_logits=True), [0] * 40, shares.round(2)))
+    labels, yes = np.arange(40) % 2, shares[:, 0]
+    with pytest.raises(ValueError, match=r"'b'.*Remove from_logits"):
+        kt.compare(labels, {"a": yes - 0.5, "b": yes}, from_logits=True)
+    with pytest.raises(ValueError, match="Remove from_logits"):
+        kt.Report.from_predictions(labels, yes, from_logits=True)
+    batches = [(labels, yes), (labels, -yes)]
+    assert kt.Report.from_batches(batches, from_logits=True).to_dict()["rows"] == 80
+
+
+@pytest.mark.any_backend
+def test_a_datasets_labels_keep_its_own_names_in_any_order():
+    dataset, names = Reshuffling(False), [f"class {i}" for i in range(CLASSES)]
+    dataset.class_names = names
+    assert report_on(dataset, class_names=names[::-1])["class_names"] == names
+    assert (
+        report_on(dataset, class_names=map(chr, range(65, 65 + CLASSES)))["class_names"][0] == "A"
+    )

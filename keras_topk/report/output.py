@@ -22,11 +22,8 @@ def from_extra(module: str) -> ModuleType:
     try:
         return importlib.import_module(module, __package__)
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"This needs {error.name}. Install the extra keras-topk[report] "
-            "(in a clone: pip install '.[report]').",
-            name=error.name,
-        ) from error
+        error.add_note("Install keras-topk[report] (in a clone: pip install '.[report]').")
+        raise
 
 
 def checked_title(title: Any) -> str | None:

@@ -51,7 +51,7 @@ def paired(by_model: ByModel, models: Models, tests: Sequence[estimates.Test]) -
     return by_model
 
 
-def of_all_models(sums: Sums, column: int, sampling: Sampling) -> ByModel:
+def _of_all_models(sums: Sums, column: int, sampling: Sampling) -> ByModel:
     by_model = [of_model(sums, column, i, sampling) for i in range(len(sums.models.runs))]
     tests = [estimates.difference(sums, column, model) for model in sums.models.compared()]
     return paired(by_model, sums.models, tests)
@@ -91,7 +91,7 @@ def by_key(
     return {
         key_of(figure.key, by): [
             groups[0] if by is None else breakdown(labels[by], groups)
-            for groups in of_all_models(x, column, sampling)
+            for groups in _of_all_models(x, column, sampling)
         ]
         for by, x in sums
         for column, figure in enumerate(x.figures)

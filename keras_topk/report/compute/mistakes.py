@@ -105,11 +105,11 @@ class Precision:
         self._missed.add(rows, votes.leader, votes.leader_row, missed)
 
     @np.errstate(invalid="ignore")  # a class that is neither a label nor a guess is a gap
-    def finish(self) -> tuple[list[Entry], list[Entry], Entry]:
-        """Precision and F1 for each class, and macro F1."""
+    def finish(self, ignored: Sequence[int]) -> tuple[list[Entry], list[Entry], Entry]:
+        """Precision and F1 for each class, and macro F1. An ignored class has no F1."""
         guessed, missed, scale = self._guessed, self._missed, self._sampling.weight_scale
         right, involved = guessed.s[0, 0], guessed.w + missed.w
-        f1 = 2 * right / (right + involved)
+        f1 = np.where(np.isin(range(len(right)), ignored), np.nan, 2 * right / (right + involved))
         macro = {"value": float(np.nanmean(f1)), "interval": None}
         macro |= {"rows": float(guessed.rows.sum()), "support": float(guessed.w.sum() * scale)}
         rows = guessed.rows + missed.rows
@@ -117,8 +117,8 @@ class Precision:
         return entries.of_model(guessed, 0, 0, self._sampling), by_class, macro
 
 
-def precision_entries(models: Sequence[Precision], names: Sequence[str]) -> dict[str, Entry]:
-    precision, f1, macro = zip(*(model.finish() for model in models), strict=True)
+def precision_entries(models: list[Precision], names: list[str], ignored: Sequence[int]) -> Entry:
+    precision, f1, macro = zip(*(model.finish(ignored) for model in models), strict=True)
     return {
         "macro_f1": entries.unpaired(*macro),
         "precision_by_class": entries.breakdown(names, list(map(entries.unpaired, *precision))),

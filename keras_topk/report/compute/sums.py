@@ -52,14 +52,6 @@ def _by_group(terms: np.ndarray, groups: np.ndarray | None, count: int) -> np.nd
     return np.array(sums, float).reshape(*terms.shape[:-1], count)
 
 
-def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`np.unique` with its inverse. Where the keys lie close together, counting beats sorting."""
-    if np.ptp(keys) > 4 * len(keys):
-        return np.unique(keys, return_inverse=True)
-    is_used = np.bincount(offsets := keys - keys.min()) > 0
-    return np.flatnonzero(is_used) + keys.min(), (is_used.cumsum() - 1)[offsets]
-
-
 class KeyedSums:
     """Sums of some lines of terms, for each integer key that has come up."""
 
@@ -80,7 +72,7 @@ class KeyedSums:
         """The keys in order, and their sums."""
         if self._added:
             keys, terms = (np.concatenate(x, axis=-1) for x in zip(*self._parts, strict=True))
-            keys, slots = _distinct(keys)
+            keys, slots = np.unique(keys, return_inverse=True)
             self.replace(keys, _by_group(terms, slots, len(keys)))
         return self._parts[0]
 

@@ -1,12 +1,20 @@
-"""A comparison of several models as verdicts and tables."""
+"""A comparison of several models as verdicts and tables, in plain text or LaTeX."""
 
 from keras_topk.report.compute.entries import figures_in
 from keras_topk.report.compute.figures import FIGURES, Figure
-from keras_topk.report.text import choice, sentences, tables, verdicts
+from keras_topk.report.text import choice, formats, sentences, tables, verdicts
 from keras_topk.report.text.choice import Result
-from keras_topk.report.text.formats import Data, count, listed, p_value, plural, printable, quoted
+from keras_topk.report.text.formats import Data, count, listed, numbers, plural, printable, quoted
 
 _MOST_GROUP_LINES = 100
+_LATEX_ESCAPES = str.maketrans(
+    {x: rf"\{x}" for x in "&%$#_{}"}
+    | {x: f"{{{x}}}" for x in "[]*-`'"}  # which could join a line break, or each other
+    | {x: rf"\texttt{{\char{ord(x)}}}" for x in '\\^~<>|"'}
+)
+_LATEX_ARROWS = {"up": r" $\uparrow$", "down": r" $\downarrow$", None: ""}
+_CAPTION = r"""% Needs \usepackage{booktabs}. Bold: the best. $\pm$: the standard deviation of runs.
+% $\dagger$: differs from the reference, in a paired test at 5% with Holm's correction."""
 
 
 def _figure(data: Data, key: str) -> Figure:
@@ -68,7 +76,7 @@ def _overall_table(data: Data) -> tables.Table:
             rows.append({"Figure": result.figure, **_cells(model, result)})
             if difference := result.estimate.get("difference"):
                 column = "Adjusted p" if is_adjusted else "p"
-                rows[-1][column] = p_value(verdicts.deciding_p_value(difference))
+                rows[-1][column] = formats.p_value(verdicts.deciding_p_value(difference))
     note = (
         "Verdicts go by the p-value, which Holm's method adjusts for the number of models. The "
         "intervals are not adjusted, so one may exclude 0 where there is no verdict."
@@ -103,3 +111,34 @@ def as_text(data: Data, title: str | None) -> str:
     opening = [printable(title)] if title else []
     opening += [*answer(data), "", overview(data)]
     return tables.printed(opening, all_tables(data), data["interval_method"])
+
+
+def _escaped(name: str) -> str:
+    return printable(name).translate(_LATEX_ESCAPES)
+
+
+def _latex_column(results: list[Result]) -> list[str]:
+    """A heading, and a cell for each model."""
+    figure, is_percent = results[0].figure, results[0].is_percent
+    values = [x.estimate["value"] for x in results]
+    known = [value for value in values if value is not None]
+    best = {"up": max, "down": min}[figure.direction](known) if figure.direction and known else None
+    written = numbers([*values, *(x.estimate.get("std") for x in results)], is_percent)
+    written = [text.removesuffix("%").replace("-", "$-$") for text in written]
+    cells = [_escaped(figure.title) + r" (\%)" * is_percent + _LATEX_ARROWS[figure.direction]]
+    for (_, estimate), cell, std in zip(results, written, written[len(results) :], strict=False):
+        if len(known) > 1 and best is not None and estimate["value"] == best:
+            cell = rf"\textbf{{{cell}}}"
+        cell += rf" $\pm$ {std}" if "std" in estimate else ""
+        differs = "difference" in estimate and verdicts.side(estimate["difference"])
+        cells.append(cell + (r"\rlap{$^\dagger$}" if differs else ""))
+    return cells
+
+
+def as_latex(data: Data) -> str:
+    columns = [_latex_column([*x.values()]) for x in overall_results(data).values()]
+    names = ["Model", *map(_escaped, data["models"])]
+    header, *rows = (" & ".join(cells) + r" \\" for cells in zip(names, *columns, strict=True))
+    legend = f"{_CAPTION}\n% The reference is {printable(data['reference'])}."
+    opening = [legend, rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule"]
+    return "\n".join([*opening, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
