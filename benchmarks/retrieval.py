@@ -129,19 +129,19 @@ def skew(seconds):
     yield row | {"Long lists": f"{timing.extra_megabytes(long_lists, [1], [128]):.0f} MB"}
 
 
-def search_problem(queries):
+def search_problem(queries, dtype):
     """1,000 scored results a query, and 20 judged documents of which half were found."""
     rng, judgements, run = np.random.default_rng(0), {}, {}
     for query in range(queries):
         ids = [f"d{i}" for i in rng.choice(10**6, 1010, replace=False).tolist()]
-        run[f"q{query}"] = dict(zip(ids[:1000], rng.random(1000).tolist(), strict=True))
+        run[f"q{query}"] = dict(zip(ids[:1000], rng.random(1000, dtype).tolist(), strict=True))
         judgements[f"q{query}"] = dict(zip(ids[990:], rng.integers(1, 4, 20).tolist(), strict=True))
     return judgements, run
 
 
-def search(seconds):
+def _search_times(dtype, seconds):
     metrics = [kt.NDCG(10), kt.RecallAtK(100), kt.MeanReciprocalRank(None)]
-    whole, tenth = search_problem(5000), search_problem(500)
+    whole, tenth = search_problem(5000, dtype), search_problem(500, dtype)
 
     def ours(judgements, run):
         return kt.evaluate(metrics, kt.Relevant(judgements), kt.Retrieved(run))
@@ -151,12 +151,16 @@ def search(seconds):
         return pytrec_eval.RelevanceEvaluator(judgements, measures).evaluate(run)
 
     calls = {"ours": lambda: ours(*whole), "theirs": lambda: theirs(*whole)}
-    ms = timing.medians(calls | {"tenth": lambda: ours(*tenth)}, seconds, 2)
-    yield {
-        "Backend": NAME,
-        "`evaluate`": figure(ms["ours"]),
-        "pytrec_eval": f"{figure(ms['theirs'])} ({ms['theirs'] / ms['ours']:.1f}x)",
-        "Against 500 queries": f"{ms['ours'] / ms['tenth']:.1f}x",
+    return timing.medians(calls | {"tenth": lambda: ours(*tenth)}, seconds, 2)
+
+
+def search(seconds):
+    times = {dtype: _search_times(dtype, seconds) for dtype in ("float32", "float64")}
+    row = {"Backend": NAME}
+    for dtype, ms in times.items():
+        row[f"Scores from {dtype}"] = f"{figure(ms['ours'])} ({ms['theirs'] / ms['ours']:.1f}x)"
+    yield row | {
+        "Against 500 queries": f"{max(x['ours'] / x['tenth'] for x in times.values()):.1f}x"
     }
 
 

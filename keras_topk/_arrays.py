@@ -93,7 +93,8 @@ def take_samples(x: Any, samples: Any) -> Any:
         return x[samples]
     if ops.is_tensor(x):  # `take` would read booleans as the places 0 and 1
         return keras.ops.take(x, np.arange(x.shape[0])[to_host(samples)], 0)
-    return x[to_host(samples)]
+    is_quick = isinstance(x, np.ndarray) and x.flags.c_contiguous and to_host(samples).dtype == int
+    return x.take(samples, 0) if is_quick else x[to_host(samples)]
 
 
 def without(shape: Sequence[Any], axis: int) -> tuple[Any, ...]:

@@ -240,7 +240,13 @@ class Layout:
             if x is not None:
                 axes_over_rows(tuple(x.shape), name, without(shape, axis), axis)
         if inputs.relevant is not None:
-            self._check_relevant(tuple(inputs.relevant.shape[:-1]), without(shape, axis))
+            if not self.takes_relevant:
+                raise ValueError(
+                    "Only recall, precision, NDCG, MAP, top-k accuracy and MRR take `Relevant` or "
+                    "`Retrieved`, alone or by group or confidence. Pass ids or votes."
+                )
+            if not fits(given := tuple(inputs.relevant.shape[:-1]), rows := without(shape, axis)):
+                raise ValueError(f"`Relevant` has rows of shape {given}, and `y_pred` {rows}.")
         elif inputs.teacher is not None:
             if not fits(given := inputs.teacher.shape_of_scores(), shape) or self.ids_only:
                 raise ValueError(
@@ -252,15 +258,6 @@ class Layout:
         elif self.needs_label:
             raise ValueError("This metric needs labels. Received: y_true=None")
         return axis, False
-
-    def _check_relevant(self, given: Sequence[int | None], rows: Sequence[int | None]) -> None:
-        if not self.takes_relevant:
-            raise ValueError(
-                "Only recall, precision, NDCG, MAP, top-k accuracy and the reciprocal rank take "
-                "`Relevant` or `Retrieved`, alone or by group or confidence. Pass ids or votes."
-            )
-        if not fits(given, rows):
-            raise ValueError(f"`Relevant` has rows of shape {given}, and `y_pred` of shape {rows}.")
 
     def flatten(self, inputs: Inputs) -> Batch:
         if self.sigmoid:

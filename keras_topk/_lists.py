@@ -30,8 +30,10 @@ class Ragged:
 
     def __getitem__(self, rows: Any) -> "Ragged":
         lengths = self.lengths[rows]
-        moves = np.repeat(self.starts[rows] - (lengths.cumsum() - lengths), lengths)
-        return Ragged(self.values[np.arange(len(moves)) + moves], lengths, self._padding)
+        moves, count = self.starts[rows] - (lengths.cumsum() - lengths), lengths.sum()
+        if count and not np.ptp(moves):  # rows that follow each other need no copy
+            return Ragged(self.values[moves[0] : moves[0] + count], lengths, self._padding)
+        return Ragged(self.values[np.arange(count) + moves.repeat(lengths)], lengths, self._padding)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         padded = np.full(self.shape, self._padding, np.promote_types(self.values.dtype, "int8"))
@@ -182,9 +184,9 @@ def _as_id(name: Any) -> int | str:
 
 def numbered(names: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     """A number for each name, and the distinct ids that the numbers stand for."""
-    distinct = list(dict.fromkeys(map(_as_id, dict.fromkeys(names.ravel().tolist()))))
-    codes = find(names.ravel(), distinct)
-    return np.where(codes < 0, distinct.index(-1) if -1 in distinct else -1, codes), distinct
+    given, code_of = names.ravel().tolist(), dict[Any, int]()
+    codes = {name: code_of.setdefault(_as_id(name), len(code_of)) for name in dict.fromkeys(given)}
+    return np.fromiter(map(codes.get, given), int, len(given)), list(code_of)
 
 
 def find(names: Any, ids: Sequence[Any]) -> np.ndarray:
@@ -192,7 +194,9 @@ def find(names: Any, ids: Sequence[Any]) -> np.ndarray:
     names = names.tolist() if isinstance(names, np.ndarray) else names
     if len(names) and not isinstance(names[0], str | bytes | numbers.Real):
         names = list(map(_as_id, names))
-    place = {form: i for i, x in enumerate(ids) for form in (x, str(x), str(x).encode())}
+    texts = map(str, ids)
+    forms = map(str.encode, texts) if len(names) and isinstance(names[0], bytes) else texts
+    place = dict(zip(ids, itertools.count())) | dict(zip(forms, itertools.count()))
     return np.fromiter(map(place.get, names, itertools.repeat(-1)), int, len(names))
 
 

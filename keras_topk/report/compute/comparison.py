@@ -56,7 +56,7 @@ def analyse(
     labels, blocks = LabelSummary(reader.samples.voters), BlockStates(metrics, reader, runs.models)
     for chunk in chunks:
         scores = rows.score(chunk)
-        blocks.add(chunk)
+        blocks.add(chunk, scores[0][COUNTED])
         if (is_counted := ~np.isnan([*scores[0].values()]).all(0)).any():
             sums.add(sampling.add(chunk, is_counted, scores))
             if chunk.labels is not None:

@@ -51,12 +51,6 @@ def paired(by_model: ByModel, models: Models, tests: Sequence[estimates.Test]) -
     return by_model
 
 
-def _of_all_models(sums: Sums, column: int, sampling: Sampling) -> ByModel:
-    by_model = [of_model(sums, column, i, sampling) for i in range(len(sums.models.runs))]
-    tests = [estimates.difference(sums, column, model) for model in sums.models.compared()]
-    return paired(by_model, sums.models, tests)
-
-
 def unpaired(figure: Entry, reference: Entry | None = None) -> Entry:
     """Adds a difference that is no mean of the rows' differences, and so has no interval."""
     if reference is None:
@@ -88,14 +82,16 @@ def by_key(
     sums: Iterable[tuple[str | None, Sums]], labels: Mapping[str, Sequence[str]], sampling: Sampling
 ) -> dict[str, list[Entry]]:
     """For each model: a figure where the grouping is None, and otherwise a breakdown."""
-    return {
-        key_of(figure.key, by): [
-            groups[0] if by is None else breakdown(labels[by], groups)
-            for groups in _of_all_models(x, column, sampling)
-        ]
-        for by, x in sums
-        for column, figure in enumerate(x.figures)
-    }
+    found = {}
+    for by, x in sums:
+        for column, figure in enumerate(x.figures):
+            by_model = [of_model(x, column, i, sampling) for i in range(len(x.models.runs))]
+            tests = [estimates.difference(x, column, model) for model in x.models.compared()]
+            found[key_of(figure.key, by)] = [
+                groups[0] if by is None else breakdown(labels[by], groups)
+                for groups in paired(by_model, x.models, tests)
+            ]
+    return found
 
 
 def line(names: Sequence[str | None], figure: Entry, runs: int) -> Entry:
