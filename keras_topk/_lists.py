@@ -79,7 +79,7 @@ def read(x: Named, argument: str) -> Lists:
         )
     ids = of_rows(x.values, argument)
     is_mask = "bool" in str(getattr(ids, "dtype", "")) and len(ids.shape) > 0
-    if not is_mask and x.shape[1:] > (1,) and x.columns and not _names.are_numbered(x.columns):
+    if not is_mask and len(x.columns or ()) > 1 and not _names.are_numbered(x.columns):
         raise ValueError(
             f"`{argument}` has the columns {x.columns!s:.200}. For a long table, pass a Series, as "
             "in `.set_index([query, item]).score`. If all hold a row's ids, pass `.to_numpy()`."
