@@ -107,7 +107,7 @@ def with_heavy_user(way, users, most_relevant):
     liked[users // 2] = rng.permutation(60_000)[:most_relevant]
     metrics = [kt.RecallAtK(20), kt.NDCG(20)]
     return {
-        "`evaluate`": lambda: kt.evaluate(metrics, kt.Relevant(liked), scores),
+        "`evaluate`": lambda: kt.evaluate(metrics, kt.Relevant(liked), scores, verbose=False),
         "`compare`": lambda: kt.compare(kt.Relevant(liked), {"a": scores}, metrics=metrics),
         "update": lambda: float(metrics[1](kt.Relevant(liked), scores)),
     }[way]
