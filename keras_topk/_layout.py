@@ -144,6 +144,7 @@ class Layout:
     takes_relevant: bool = False
     sigmoid: str | None = None  # "probability" or "logit": each entry of `y_pred` is a row
 
+    @ops.without_autograph
     def gather(self, given: Any, ignore: Sequence[int] = (), class_names: Any = None) -> Inputs:
         """The user's arguments as arrays, with their names lined up."""
         y_true, y_pred, sample_weight, groups = given
@@ -205,6 +206,7 @@ class Layout:
             raise ValueError(f"The sparse label has {items:,} columns, but `y_pred` is {shape}.")
         return inputs
 
+    @ops.without_autograph
     def run(self, step: Callable[..., Any], inputs: Inputs, state: Tensor = None) -> Any:
         """`step(batch, state)` on the flat rows, in compiled code where that is faster."""
         if not any(isinstance(x, Ragged) for x in inputs) or not inputs.y_pred.shape[0]:
@@ -227,6 +229,7 @@ class Layout:
             inputs = inputs._replace(**lists)
         return run.run_step(self.flatten, step, inputs, state)
 
+    @ops.without_autograph
     def check(self, inputs: Inputs) -> tuple[int, bool]:
         """The axis of the classes, and whether the label has a weight for each."""
         shape = inputs.shape_of_scores()

@@ -66,6 +66,31 @@ def test_no_gradient_flows_through_a_row_score(batch):
     assert np.all(tape.gradient(loss, scores) == 1)
 
 
+def test_autograph_has_nothing_to_warn_about_in_a_custom_step(batch, monkeypatch):
+    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")  # which raises instead of warning
+
+    def best_score(y_true, y_pred):
+        if tf.reduce_min(y_pred) < 0:  # AutoGraph still converts a user's own function
+            y_pred = -y_pred
+        return tf.reduce_max(y_pred, axis=1)
+
+    metrics = [kt.RowMean(best_score), METRICS["by_group"](), METRICS["by_class"]()]
+    sigmoid, ndcg = kt.Binary(kt.BrierScore()), kt.NDCG(2)
+
+    @tf.function
+    def step(votes, scores):
+        ids, product = tf.argmax(votes, 1)[:, None], kt.DotProduct(scores, tf.eye(CLASSES))
+        for metric in metrics:
+            metric.reset_state()
+            metric.update_state(votes, product)
+        sigmoid.update_state(votes[:, 0] > 0, tf.sigmoid(scores[:, 0]))
+        ndcg.update_state(kt.Relevant(ids), kt.DotProduct(scores, scores, exclude=ids + 1))
+        results = [metric.result() for metric in (*metrics, sigmoid, ndcg)]
+        return results[0], kt.functional.brier_score(votes, scores, ignore_class=1)
+
+    assert float(step(*map(tf.constant, batch))[0]) == near(batch[1].max(1).mean())
+
+
 @pytest.fixture
 def checked_numerics():
     # A graph traced earlier would go unchecked, and one traced now would stay checked.
@@ -107,13 +132,13 @@ def test_a_graph_holds_xla_only_where_a_batch_is_likely_to_be_large(shape, has_x
     assert any(x.attr["_XlaMustCompile"].b for x in functions) == (has_xla and not ON_GPU)
 
 
-@pytest.mark.skipif(ON_GPU, reason="a GPU's graph holds the plain operations themselves")
 def counting_traces():
     """A trace of a top-k step asks for one rank."""
     rank = _scores.Scores.rank
     return mock.patch.object(_scores.Scores, "rank", autospec=True, side_effect=rank)
 
 
+@pytest.mark.skipif(ON_GPU, reason="a GPU's graph holds the plain operations themselves")
 def test_small_batches_of_any_size_share_one_trace():
     metric = kt.TopKCategoricalAccuracy(6, ties="optimistic")  # which no other test has traced
     with counting_traces() as tracing:

@@ -53,6 +53,7 @@ has_value: Callable[[Tensor], bool]  # False where it only stands for one, in co
 is_on_cpu: Callable[[Tensor], bool]
 is_float: Callable[[Tensor], bool]
 item_size: Callable[[Tensor], int]
+without_autograph = lambda function: function  # AutoGraph is slow, and warns at each `:=`
 _to_column = lambda reduce: partial(reduce, axis=1, keepdims=True)
 
 if BACKEND == "tensorflow":
@@ -61,7 +62,8 @@ if BACKEND == "tensorflow":
     _xp, _math, _index_type = tf, tf.math, tf.int64
     total, maximum, cast, bitcast = tf.reduce_sum, tf.maximum, tf.cast, tf.bitcast
     moveaxis, unstack = keras.ops.moveaxis, tf.unstack
-    shape = lambda x: keras.ops.shape(x) if None in (known := tuple(x.shape)) else known
+    without_autograph = tf.autograph.experimental.do_not_convert
+    shape = lambda x: keras.ops.shape(x) if None in tuple(x.shape) else tuple(x.shape)
     isnan, isfinite, segment_sum = _math.is_nan, _math.is_finite, _math.unsorted_segment_sum
     row_sum, row_max, row_min = map(_to_column, (tf.reduce_sum, tf.reduce_max, tf.reduce_min))
     where = lambda flags, x, y: tf.where(flags, *_in_one_type(x, y))

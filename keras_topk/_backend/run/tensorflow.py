@@ -170,7 +170,6 @@ def _as_constant(x: Any) -> Any:
     return tf.stop_gradient(x) if tf.is_tensor(x) and x.dtype.is_floating else tf.identity(x)
 
 
-@tf.autograph.experimental.do_not_convert
 def run_step(flatten: Step, step: Step, inputs: Any, state: Any) -> Any:
     inputs = _as_constant(inputs)
     batch = flatten(inputs)
