@@ -12,7 +12,7 @@ from jax import Array
 from jax.sharding import NamedSharding, PartitionSpec
 
 from keras_topk._backend.run import step_cache
-from keras_topk._backend.run.product import has_product, piece_rows, scored_piece
+from keras_topk._backend.run.product import piece_rows, scored_piece
 
 _enable_x64 = (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64  # moved in 0.8
 
@@ -69,7 +69,7 @@ def _programs(flatten: Callable[..., Any], step: Callable[..., Any]) -> Callable
     def program(shapes: Any) -> Any:
         def whole_step(inputs: Any, state: Array) -> Any:
             batch = flatten(jax.lax.stop_gradient(inputs))
-            return _over_product(step, batch, state) if has_product(batch) else step(batch, state)
+            return _over_product(step, batch, state) if batch.has_product else step(batch, state)
 
         return jax.jit(functools.partial(_on_any_mesh, whole_step))
 

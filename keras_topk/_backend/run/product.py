@@ -14,10 +14,6 @@ _PIECE_SCORES, _MOST_SCORES, _PIECE_ROWS = 2**25, 2**26, 64
 _THINNEST = 16
 
 
-def has_product(batch: Any) -> bool:
-    return batch.candidates is not None or batch.teacher is not None
-
-
 def piece_rows(rows: int | None, batch: Any) -> int:
     """So that the pieces are as even as they can be. A teacher's scores take two more matrices."""
     teacher = batch.teacher

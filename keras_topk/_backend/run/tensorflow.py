@@ -12,7 +12,7 @@ from tensorflow import Tensor
 
 from keras_topk._backend.kernels.tensorflow import has_gpu, in_xla
 from keras_topk._backend.run import step_cache
-from keras_topk._backend.run.product import has_product, piece_rows, scored_piece
+from keras_topk._backend.run.product import piece_rows, scored_piece
 
 # Below this many scores, compiling for a new shape would never pay for itself.
 _XLA_MIN_SIZE = 2**14
@@ -27,7 +27,11 @@ Step = Callable[..., Any]
 @step_cache
 def _function(step: Step, with_xla: bool) -> Any:
     """Keeps a step's traces, as `fit` traces its own step up to three times."""
-    return tf.function(lambda *args: step(*args), jit_compile=with_xla, autograph=False)
+
+    def traced(batch: Any, state: Tensor | None) -> Any:
+        return _over_product(step, batch, state) if batch.has_product else step(batch, state)
+
+    return tf.function(traced, jit_compile=with_xla, autograph=False)
 
 
 def _with_xla(step: Step, batch: Any, state: Tensor | None) -> Any:
@@ -82,11 +86,6 @@ def _over_product(step: Step, batch: Any, state: Tensor | None) -> Any:
     types = tf.nest.map_structure(lambda x: x.dtype, score.structured_outputs)
     results = tf.map_fn(score, pieces, parallel_iterations=1, fn_output_signature=types)
     return tf.nest.map_structure(lambda x: tf.reshape(x, [-1, x.shape[2]])[:rows], results)
-
-
-@step_cache
-def _product_step(step: Step, with_xla: bool) -> Step:
-    return tf.function(lambda *x: _over_product(step, *x), jit_compile=with_xla, autograph=False)
 
 
 def _is_small(y_pred: Tensor, batch: Any) -> bool:
@@ -174,8 +173,8 @@ def run_step(flatten: Step, step: Step, inputs: Any, state: Any) -> Any:
     inputs = _as_constant(inputs)
     batch = flatten(inputs)
     state = None if state is None else tf.convert_to_tensor(state)
-    if has_product(batch):
-        return _product_step(step, in_xla() or not has_gpu())(batch, state)
+    if batch.has_product:
+        return _function(step, in_xla() or not has_gpu())(batch, state)
     if not tf.executing_eagerly():
         return _in_graph(step, inputs.y_pred, batch, state)
     return (step if tf.config.functions_run_eagerly() else _graphs(step))(batch, state)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from keras_topk._backend import ops
-from keras_topk._backend.run.product import has_product, piece_rows, scored_piece
+from keras_topk._backend.run.product import piece_rows, scored_piece
 
 # torch can do next to nothing with these types, and cannot sort booleans.
 _USABLE = {
@@ -71,4 +71,4 @@ def run_step(flatten: Callable[..., Any], step: Any, inputs: Any, state: Tensor)
     if state is not None and state.is_meta and device.type != "meta":
         state = torch.zeros_like(state, device=device)  # left by a build that Keras is retrying
     state = _on_device(state, device)
-    return _over_product(step, batch, state) if has_product(batch) else step(batch, state)
+    return _over_product(step, batch, state) if batch.has_product else step(batch, state)

@@ -95,9 +95,7 @@ def _draw_with_title(panel: Panel, axes: Axes) -> None:
     axes.set_title(panel.title, y=1, pad=height + 5 + 10 * len(definition))
 
 
-def _grid(
-    chosen: Sequence[Panel], text: Iterable[str | None], new_figure: Callable[..., Figure] = Figure
-) -> Figure:
+def _grid(chosen: Sequence[Panel], text: list[str | None], make: Callable[..., Figure]) -> Figure:
     """The panels in rows of up to three, under paragraphs of text."""
     columns = 2 if len(chosen) == 4 else min(len(chosen), 3)
     heights = [
@@ -107,7 +105,7 @@ def _grid(
     lines = [line for x in text if x for line in textwrap.wrap(printable(x), 50 * columns)]
     with matplotlib.rc_context(_STYLE):
         size = columns * _PANEL_WIDTH, sum(heights) + _LINE_HEIGHT * len(lines)
-        figure = new_figure(figsize=size, layout="constrained")
+        figure = make(figsize=size, layout="constrained")
         if lines:
             figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=10, linespacing=1.4)
         spacing: Style = {"wspace": 0.06, "hspace": 0.06, "height_ratios": heights}
@@ -150,19 +148,17 @@ def html(content: Content, standalone: bool) -> str:
     return jinja2.Template(source, autoescape=True).render(functions | texts, standalone=standalone)
 
 
-def _heading(content: Content) -> list[str | None]:
-    return [content.title, *(" ".join(x.sentences) for x in content.sections), content.overview]
-
-
-def _unasked(content: Content) -> list[Panel]:
-    return [panel for panel in content.panels.values() if panel.question is not None]
+def _whole(content: Content, make: Callable[..., Figure]) -> Figure:
+    """The sentences, over every panel that has something to say."""
+    text = [content.title, *(" ".join(x.sentences) for x in content.sections), content.overview]
+    return _grid([x for x in content.panels.values() if x.question is not None], text, make)
 
 
 def in_pyplot(content: Content, names: Iterable[str] | None = None) -> Figure:
     from matplotlib import pyplot  # saving needs no window, so only this picks a display
 
     if names is None:
-        return _grid(_unasked(content), _heading(content), pyplot.figure)
+        return _whole(content, pyplot.figure)
     wanted = [names] if isinstance(names, str) else list(names)
     if not wanted or any(name not in content.panels for name in wanted):
         raise ValueError(f"This report's panels are {[*content.panels]}. Received: panels={wanted}")
@@ -170,4 +166,4 @@ def in_pyplot(content: Content, names: Iterable[str] | None = None) -> Figure:
 
 
 def as_bytes(content: Content, file_format: str) -> bytes:
-    return _encoded(_grid(_unasked(content), _heading(content)), file_format)
+    return _encoded(_whole(content, Figure), file_format)
