@@ -21,6 +21,17 @@ def pytest_xdist_auto_num_workers(config):
     return 0 if config.getoption("capture") == "no" else None
 
 
+@pytest.fixture(scope="session", autouse=True)
+def whole_tracebacks():
+    """TensorFlow's filter wraps every operation, which takes a tenth of the tests' time."""
+    import keras
+
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        tf.debugging.disable_traceback_filtering()
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

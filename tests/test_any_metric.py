@@ -33,7 +33,7 @@ def lines(labels, a, b, *metrics, **options):
 
 
 @pytest.mark.floor
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("weighted", [pytest.param(False, marks=pytest.mark.any_backend), True])
 def test_values_equal_scikit_learns_and_kerass_own(rng, weighted):
     labels, a, b = two_models(rng, 320)
     weights = rng.integers(0, 4, 320).astype(float) if weighted else None
@@ -92,6 +92,7 @@ def test_with_a_block_for_each_unit_a_mean_gets_the_test_of_means(rng):
     np.testing.assert_allclose(table[columns][4:], table[columns][:4], 1e-3, 1e-5)
 
 
+@pytest.mark.any_backend
 def test_batches_and_chunks_make_no_difference(rng, monkeypatch):
     labels, a, b = two_models(rng, 1500)
     whole = lines(labels, a, b, f1(), kt.CalibrationError(name="ece"))
@@ -261,7 +262,7 @@ def test_models_that_differ_in_few_blocks_are_not_called_different(rng):
     assert lines(labels, a, a, f1()).p_value.item() == 1
 
 
-@pytest.mark.any_backend
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "classes"), [(32, 3), (200, 20)])
 def test_equal_models_rarely_differ(rng, rows, classes):
     """A quick version of the benchmark's `false_verdicts`."""

@@ -234,6 +234,7 @@ def test_the_table_for_a_paper(tmp_path):
         kt.Report.from_predictions([0], [ROW]).save(tmp_path / "report.tex")
 
 
+@pytest.mark.slow
 def test_the_example_writes_its_table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = runpy.run_path(str(ROOT / "examples" / "compare_seeds.py"))["comparison"]

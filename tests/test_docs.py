@@ -46,6 +46,7 @@ def what_a_reader_has(rng):
     }  # fmt: skip
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )

@@ -36,7 +36,7 @@ def test_custom_loop(run_example):
     assert 0.9 < last < 1
 
 
-@pytest.mark.any_backend
+@pytest.mark.slow
 def test_process_pool():
     printed = run_python(EXAMPLES / "process_pool.py")
     (merged,) = figures("merged shards", printed)
@@ -58,7 +58,7 @@ def validation_top_1(printed):
     return figures("val_top_1_accuracy", printed)
 
 
-@pytest.mark.any_backend
+@pytest.mark.slow
 def test_crowd_votes_pairs_rows_in_any_order(run_example, made_up_votes):
     made_up_votes.to_csv("votes.csv")
     made_up_votes.sample(frac=1, random_state=0).to_csv("shuffled.csv", encoding="utf-8-sig")
@@ -83,7 +83,7 @@ def test_crowd_votes_says_what_is_wrong(run_example, made_up_votes, capsys, spoi
     assert re.search(message, capsys.readouterr().err)
 
 
-@pytest.mark.any_backend
+@pytest.mark.slow
 def test_crowd_votes_learns_the_real_file(run_example, data_folder):
     printed = run_example("crowd_votes.py", data_folder / "cremad" / "tabulatedVotes.csv")
     assert validation_top_1(printed)[-1] > 0.75
@@ -138,6 +138,7 @@ def test_lastfm_recommender(run_example, made_up_plays):
     assert '"trained" is better than "most popular" on ndcg_at_20' in printed
 
 
+@pytest.mark.slow
 def test_lastfm_recommender_learns_the_real_files(run_example, data_folder):
     files = [data_folder / "lastfm" / name for name in ("data1.txt", "test1.txt")]
     by_epoch = figures("test_ndcg_at_20", run_example("lastfm_recommender.py", *files))

@@ -42,6 +42,7 @@ def evaluated(metric, *arrays):
     return metric
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize("name", ["cifar10h", "cremad"])
 def test_metrics_and_breakdowns(data, data_folder, name):
     for line in expected_lines(data_folder, name, "metric"):

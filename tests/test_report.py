@@ -25,6 +25,7 @@ def data():
     return tied_data()
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize("has_ids", [False, True])
 def test_figures_equal_the_metrics(data, rng, has_ids):
     data = (data[0].argmax(1), data[1]) if has_ids else data

@@ -18,7 +18,7 @@ from keras_topk.report.compute.figures import FIGURES, Figure
 from keras_topk.report.draw import layout
 from keras_topk.report.text import tables
 
-pytestmark = pytest.mark.any_backend
+pytestmark = pytest.mark.slow
 matplotlib.use("agg")
 
 NAMES = ["<script>alert(1)</script>", r"$\frac$ or $5", 'it\'s "so"', "café & crème", "_hidden"]

@@ -14,7 +14,7 @@ from report_helpers import identity_model, tied_data
 import keras_topk as kt
 from keras_topk.report.text.formats import percent
 
-pytestmark = pytest.mark.any_backend
+pytestmark = pytest.mark.slow
 matplotlib.use("agg")
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 
 import keras_topk as kt
 
-pytestmark = pytest.mark.any_backend
+pytestmark = pytest.mark.slow
 
 
 def test_intervals_equal_scipy_and_ignore_the_scale_of_the_weights(rng):

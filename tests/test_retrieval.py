@@ -367,6 +367,7 @@ def lastfm(data_folder):
     }
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize(
     ("name", "expected"),
     [

@@ -64,6 +64,7 @@ def dense(rng):
     return kt.DotProduct(queries, documents), queries @ documents.T
 
 
+@pytest.mark.any_backend
 @pytest.mark.floor
 def test_runs_match_pytrec_eval(qrels, run, dense):
     product, scores = dense
@@ -75,6 +76,7 @@ def test_runs_match_pytrec_eval(qrels, run, dense):
         assert alone == close(expected)
 
 
+@pytest.mark.any_backend
 def test_models_of_any_kind_and_depth_are_compared(qrels, run, dense):
     product, scores = dense
     short = {q: sorted(row, key=row.get, reverse=True)[:3] for q, row in run.items()}
