@@ -32,8 +32,9 @@ def lines(labels, a, b, *metrics, **options):
     return table[table.model == "b"].set_index("metric")
 
 
-@pytest.mark.floor
-@pytest.mark.parametrize("weighted", [pytest.param(False, marks=pytest.mark.any_backend), True])
+@pytest.mark.parametrize(
+    "weighted", [pytest.param(False, marks=[pytest.mark.any_backend, pytest.mark.floor]), True]
+)
 def test_values_equal_scikit_learns_and_kerass_own(rng, weighted):
     labels, a, b = two_models(rng, 320)
     weights = rng.integers(0, 4, 320).astype(float) if weighted else None

@@ -130,6 +130,7 @@ def made_up_plays(rng, tmp_path):
     return "train.txt", "test.txt"
 
 
+@pytest.mark.any_backend
 def test_lastfm_recommender(run_example, made_up_plays):
     printed = run_example("lastfm_recommender.py", *made_up_plays, "--epochs", 5)
     by_epoch = figures("test_ndcg_at_20", printed)

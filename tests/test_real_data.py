@@ -59,6 +59,7 @@ def test_metrics_and_breakdowns(data, data_folder, name):
             assert float(result) == close(line["expect"], 1e-5), line
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
@@ -73,6 +74,7 @@ def test_proper_scores_calibration_and_reciprocal_rank(data, name, expected):
         assert float(evaluated(cls(), *data[name]).result()) == close(value, tolerance), cls
 
 
+@pytest.mark.any_backend
 def test_no_margin_lands_in_the_wrong_bin(data):
     counts, scores = data["cremad"]
     right_bins, shares = exact_margin_bins(counts), counts / counts.sum(1, keepdims=True)

@@ -383,6 +383,7 @@ def test_with_counts_the_worst_rows_go_by_votes_times_kl(rng, monkeypatch):
     assert [row["index"][0] for row in worst] == np.argsort(overlap.min(1))[:20].tolist()
 
 
+@pytest.mark.any_backend
 @pytest.mark.parametrize("from_logits", [False, True])
 def test_a_sigmoid_models_calibration(rng, from_logits):
     p = rng.random(300)

@@ -417,6 +417,7 @@ def test_explicit_x64_mode():
 # Skew
 
 
+@pytest.mark.any_backend
 @each_way
 def test_one_long_list_changes_no_other_row(rng, way):
     items, users = rng.normal(size=(3000, 4)), rng.normal(size=(400, 4))

@@ -39,6 +39,7 @@ def products(a, b, c, d):
     return kt.DotProduct(a, b), kt.DotProduct(c, d)
 
 
+@pytest.mark.any_backend
 def test_every_soft_label_metric_equals_its_value_on_the_stored_softmax(parts, rng, small_pieces):
     def logs(*batch):
         metrics = [make() for name, make in METRICS.items() if name != "sparse_top_k"]

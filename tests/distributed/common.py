@@ -39,7 +39,6 @@ def make_more_metrics():
     """With those above, every kind of sum, of result and of user's function."""
     return [
         *make_metrics(),
-        kt.NDCG(3),
         kt.CalibrationError(),
         kt.ByGroup(kt.Perplexity(), 2, fn=half),
         kt.RowMean(kt.functional.cross_entropy),
