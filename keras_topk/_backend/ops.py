@@ -179,6 +179,7 @@ else:
 
 float32: DType = _xp.float32
 float64: DType = _xp.float64
+float_types: dict[str, DType] = {"bfloat16": _xp.bfloat16, "float16": _xp.float16}
 int32: DType = _xp.int32
 usual_integer: DType = _xp.int64 if BACKEND == "torch" else int32  # what its own losses expect
 exp: _Unary = _math.exp

@@ -8,9 +8,11 @@ given a state returns the next one, and may be run on a part of the rows at a ti
 import functools
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from keras_topk._backend.ops import BACKEND
+
+_Class = TypeVar("_Class", bound=type)
 
 
 def warn(message: str) -> None:
@@ -27,6 +29,15 @@ def step_cache(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *steps: cached(
         *[(getattr(step, "__func__", step), getattr(step, "__self__", None)) for step in steps]
     )
+
+
+def constant_argument(cls: _Class) -> _Class:
+    """Lets a compiled step take a named tuple of options as a constant. Only JAX must be told."""
+    if BACKEND == "jax":
+        import jax
+
+        jax.tree_util.register_static(cls)
+    return cls
 
 
 # These modules import `step_cache`, so they come last.

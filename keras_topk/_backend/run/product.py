@@ -28,13 +28,13 @@ def scored_piece(
     batch: Any, take: Callable[[Tensor], Tensor], is_real: Tensor = None, out: Tensor = None
 ) -> Any:
     """An ordinary batch of the rows that `take` picks. Those that are not real get weight 0."""
-    rows = batch._replace(candidates=None, bias=None, rounding=None, teacher=None)
+    rows = batch._replace(candidates=None, bias=None, product=None, teacher=None)
     piece = rows._make([None if x is None else take(x) for x in rows])
     scores, is_valid = piece.scores, None
     if batch.candidates is not None:
         scores = _product(ops.cast(scores, ops.float32), batch.candidates, batch.bias, out)
-    if batch.rounding is not None:
-        rounded = ops.cast(scores, batch.rounding.dtype)
+    if batch.product is not None and batch.product.dtype != "float32":
+        rounded = ops.cast(scores, ops.float_types[batch.product.dtype])
         scores = ops.cast(kernel_for(rounded).settled(rounded), ops.float32)
     if piece.exclude is not None:
         scores, is_valid = _without(scores, piece.exclude)

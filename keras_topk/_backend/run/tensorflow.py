@@ -164,8 +164,10 @@ _graphs = step_cache(_Graphs)
 
 
 def _as_constant(x: Any) -> Any:
-    if x is None or isinstance(x, tuple):
-        return x and type(x)(*map(_as_constant, x))
+    if x is None or isinstance(x, bool | str):
+        return x
+    if isinstance(x, tuple):
+        return type(x)(*map(_as_constant, x))
     return tf.stop_gradient(x) if tf.is_tensor(x) and x.dtype.is_floating else tf.identity(x)
 
 

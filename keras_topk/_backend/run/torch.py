@@ -22,8 +22,10 @@ _USABLE = {
 
 
 def _on_device(x: Any, device: torch.device) -> Any:
-    if x is None or isinstance(x, tuple):
-        return x and type(x)(*[_on_device(part, device) for part in x])
+    if x is None or isinstance(x, (bool, str)):
+        return x
+    if isinstance(x, tuple):
+        return type(x)(*[_on_device(part, device) for part in x])
     if not isinstance(x, Tensor):
         array = np.require(x, requirements=["C", "W"])
         if array.dtype.name == "bfloat16":
