@@ -7,9 +7,10 @@ from unittest import mock
 import numpy as np
 from helpers import BACKEND, compiled, to_numpy
 
-from keras_topk import _formulas as formulas
+from keras_topk._adapters.gather import gather
 from keras_topk._backend.kernels.portable import Portable
-from keras_topk._scorer import Scorer
+from keras_topk._scoring import formulas
+from keras_topk._scoring.scorer import Scorer
 
 # Between them, these reach every branch of every primitive.
 RANKINGS = {
@@ -87,7 +88,7 @@ def scores_from(kernel, name, labels, scores, xla=BACKEND == "jax"):
 
     def step(labels, scores):
         return scorer.score_or_nan(
-            scorer.layout.flatten(scorer.layout.gather((labels, scores, None, None)))
+            scorer.layout.flatten(gather(scorer.layout, (labels, scores, None, None)))
         )
 
     with using(kernel):

@@ -19,6 +19,7 @@ from kernel_cases import SCORERS, assert_equals_portable, label_forms, make_batc
 
 import keras_topk as kt
 from keras_topk import functional as F
+from keras_topk._adapters.gather import gather
 
 # (shape, plateau). Only torch picks a path by the values, and by whether whole blocks fill a row.
 PATHS = [((16, 5003), True)]
@@ -28,7 +29,11 @@ if BACKEND == "torch":
 
 def tuned_scores(name, labels, scores):
     """From the kernel that serves a large batch: on TensorFlow, XLA's."""
-    step = SCORERS[name].each_row
+    scorer = SCORERS[name]
+
+    def step(labels, scores):
+        return scorer.each_row(gather(scorer.layout, (labels, scores, None, None)))
+
     return to_numpy((compiled(step) if BACKEND == "tensorflow" else step)(labels, scores))
 
 

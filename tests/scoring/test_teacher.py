@@ -4,10 +4,10 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
+from entry_points import result_compiled
 from helpers import CLASSES, METRICS, close, measure, near, tensor, to_numpy
 from scipy.special import softmax
 from scipy.stats import entropy
-from test_retrieval import result_compiled
 
 import keras_topk as kt
 from keras_topk import functional as F

@@ -15,7 +15,7 @@ from sklearn import metrics as sklearn
 from sklearn.calibration import calibration_curve
 
 import keras_topk as kt
-from keras_topk import _formulas
+from keras_topk._scoring import formulas as _formulas
 from keras_topk.report.compute import figures
 from keras_topk.report.read import chunks as _chunks
 

@@ -1,8 +1,12 @@
 """How the report reads the logs of `fit`."""
 
+import io
+
 import keras
 import numpy as np
+import pandas as pd
 import pytest
+from entry_points import IDS, ONE_HOT
 from helpers import CLASSES, close, numbers
 from report_helpers import analyse, identity_model, tied_data
 
@@ -84,3 +88,12 @@ def test_epochs_of_a_short_curve_equal_brute_force(first):
             assert history._logged_epochs(epochs, count) == (
                 fitting[0] if len(fitting) == 1 else []
             )
+
+
+@pytest.mark.any_backend
+def test_a_log_whose_epochs_start_again_keeps_both_stages():
+    text = "epoch,val_loss\n0,.8\n1,.5\n2,.3\n0,.6\n1,.7\n2,.9\n"
+    log = pd.read_csv(io.StringIO(text))
+    for given in (log, log.to_dict("list"), [log[:3], log[3:]]):
+        report = kt.Report.from_predictions(IDS, ONE_HOT, history=given)
+        assert "to 0.900 at epoch 6; its best was 0.300, at epoch 3" in str(report)

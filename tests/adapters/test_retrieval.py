@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import reference
 from answers import answer
+from entry_points import result_compiled
 from helpers import (
     BACKEND,
     CLASSES,
@@ -17,7 +18,6 @@ from helpers import (
     measure,
     near,
     only_on,
-    tensor,
     tied_counts,
     to_numpy,
 )
@@ -49,16 +49,6 @@ def values_of(metrics, *batch):
 
 def padded(grades):
     return np.where(grades > 0, np.arange(grades.shape[1]), -1).astype("int32")
-
-
-def result_compiled(metric, make_batch, *arrays):
-    def step(*arrays):
-        if BACKEND != "jax":
-            return metric(*make_batch(*arrays))
-        state = metric.stateless_update_state(metric.stateless_reset_state(), *make_batch(*arrays))
-        return metric.stateless_result(state)
-
-    return float(compiled(step)(*map(tensor, arrays)))
 
 
 @pytest.fixture

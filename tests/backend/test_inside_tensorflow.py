@@ -8,7 +8,7 @@ from answers import answer
 from helpers import BACKEND, CLASSES, METRICS, ON_GPU, measure, near, tied_counts
 
 import keras_topk as kt
-from keras_topk import _scores
+from keras_topk._scoring import scores as _scores
 
 if BACKEND != "tensorflow":
     pytest.skip("for tensorflow", allow_module_level=True)
