@@ -1,0 +1,66 @@
+"""Checks that scores which will be read as probabilities look like probabilities."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from keras_topk._batch.inputs import Inputs
+from keras_topk.report.read.chunks import Chunk
+
+_TOLERANCE = 0.1  # how far a row's sum may be from 1, or from 100, as a share of that
+
+
+class _RowSums:
+    """How many of one model's rows sum to neither 1 nor 100."""
+
+    def __init__(self) -> None:
+        self.rows = 0
+        self.odd_rows = 0
+        self.first_odd_sum = 0.0
+        self.has_fractions = False
+
+    def add(self, inputs: Inputs) -> None:
+        if inputs.candidates is not None:  # `y_pred` then holds the queries, and not the scores.
+            return
+        is_checked = inputs.weights > 0
+        if inputs.mask is not None:  # A masked class has taken its share out of the row's sum.
+            is_checked &= inputs.mask.all(1)
+        scores = inputs.y_pred if is_checked.all() else inputs.y_pred[is_checked]
+        sums = np.einsum("rc->r", scores, dtype=float)
+        is_odd = (abs(sums - 1) > _TOLERANCE) & (abs(sums / 100 - 1) > _TOLERANCE)
+        if is_odd.any() and not self.odd_rows:
+            self.first_odd_sum = float(sums[is_odd.argmax()])
+        self.rows += len(sums)
+        self.odd_rows += int(np.count_nonzero(is_odd))
+        if not self.has_fractions and scores.dtype.kind == "f":
+            self.has_fractions = bool((scores != scores.round()).any())
+
+
+class ProbabilityCheck:
+    """Refuses fractional scores whose rows mostly sum to neither 1 nor 100.
+
+    The metrics rescale any non-negative scores to sum to 1, as Keras does. For logits that happen
+    to be positive, that would give plausible but wrong values. Whole numbers pass, as they are
+    vote counts. The check looks at the whole test set, so the batch size cannot change its verdict.
+    """
+
+    def __init__(self, model_names: Sequence[str]) -> None:
+        """`model_names` says what an error should call each of a chunk's models."""
+        self._by_model = [(name, _RowSums()) for name in model_names]
+
+    def add(self, chunk: Chunk) -> None:
+        """Adds the counted rows of one chunk. Padding may have any scores, so leave it out."""
+        for (_, sums), inputs in zip(self._by_model, chunk.models, strict=True):
+            sums.add(inputs)
+
+    def finish(self) -> None:
+        """Raises for the first model whose scores are no probabilities."""
+        for name, sums in self._by_model:
+            if sums.has_fractions and sums.odd_rows > sums.rows / 2:
+                raise ValueError(
+                    f"{name} is read as probabilities, but {sums.odd_rows:,} of its {sums.rows:,} "
+                    f"rows do not sum to 1 or to 100. The first sums to {sums.first_odd_sum:.3g}. "
+                    "For logits, pass from_logits=True. For a sigmoid output for each class, pass "
+                    "`y_pred[..., None]`. For several questions side by side, pass one question's "
+                    "columns at a time. For other weights, divide each row by its sum."
+                )
