@@ -1,45 +1,65 @@
 """The examples and links in the README and the manual."""
 
-import doctest
 import re
 
 import pytest
-from helpers import ROOT
+from pages import CHOSEN_BACKEND, EXAMPLE, PAGES, ROOT, made_pictures, run_examples
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```(python|pycon)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+TUTORIAL = ROOT / "docs" / "tutorial.md"
+CUSTOM_LOOPS = ROOT / "docs" / "guides" / "custom-loops.md"
 
 
 def page_id(page):
     return page.relative_to(ROOT).as_posix().removeprefix("docs/")
 
 
-def run_session(code, names, page):
-    """Checks a block of prompts and their output, and keeps the names that it defines."""
-    session = doctest.DocTestParser().get_doctest(code, names, page.name, None, 0)
-    results = doctest.DocTestRunner().run(session, clear_globs=False)
-    assert results.attempted
-    assert not results.failed
-    names.update(session.globs)
+@pytest.fixture
+def run_page(tmp_path, monkeypatch):
+    """Runs a page in an empty folder, with no names but those that its examples define."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(page):
+        names = {}
+        for example, output in run_examples(page, names):
+            if example["part"]:
+                # The numbers of a training run differ between backends, but the log keys do not.
+                assert output
+                assert log_keys(example["output"]) == log_keys(output)
+        for picture in made_pictures(page):
+            assert (tmp_path / picture.name).exists()
+        return names
+
+    return run
+
+
+def log_keys(output):
+    return set(re.findall(r" - (\w+): ", output))
+
+
+PAGES_WITH_EXAMPLES = [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))]
 
 
 @pytest.mark.any_backend
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=page_id
+    "page",
+    [page for page in PAGES_WITH_EXAMPLES if page not in (TUTORIAL, CUSTOM_LOOPS)],
+    ids=page_id,
 )
-def test_page(page, tmp_path, monkeypatch):
-    """A page's blocks run in order in an empty folder, with no names but those they define."""
-    monkeypatch.chdir(tmp_path)
-    names = {}
-    for language, code in BLOCK.findall(page.read_text()):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-        else:
-            run_session(code, names, page)
+def test_page(page, run_page):
+    run_page(page)
+
+
+def test_custom_loop_of_this_backend(run_page):
+    backends = CHOSEN_BACKEND.findall(CUSTOM_LOOPS.read_text("utf-8"))
+    assert sorted(backends) == ["jax", "tensorflow", "torch"]
+    metric = run_page(CUSTOM_LOOPS)["metric"]
+    assert metric.counts().total == 1797  # the last epoch alone
+    assert 0.9 < float(metric.result()) < 1
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text().lower(), re.MULTILINE)
+    prose = re.sub(r"^```.*?^```$", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
+    headings = re.findall(r"^#+ (.*)", prose.lower(), re.MULTILINE)
     return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
@@ -47,7 +67,8 @@ def anchors(page):
 @pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=page_id)
 def test_links_lead_to_files_and_headings(page):
     broken = []
-    for path, anchor in re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text()):
+    links = re.findall(r"\]\((?!https://)([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
+    for path, anchor in links:
         target = page.parent / path if path else page
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(f"{path}#{anchor}")

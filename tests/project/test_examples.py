@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import BACKEND, ROOT, close, run_python
+from helpers import ROOT, close, run_python
 
 EXAMPLES = ROOT / "examples"
 
@@ -26,22 +26,16 @@ def run_example(monkeypatch, capsys, tmp_path):
     return run
 
 
-def figures(key, printed):
+def printed_values(key, printed):
     return [float(value) for value in re.findall(rf"\b{key}:? +([\d.]+)", printed)]
-
-
-def test_custom_loop(run_example):
-    first, _, last = figures("top_2_accuracy", run_example(f"loop_{BACKEND}.py"))
-    assert first < last
-    assert 0.9 < last < 1
 
 
 @pytest.mark.slow
 def test_process_pool():
     printed = run_python(EXAMPLES / "process_pool.py")
-    (merged,) = figures("merged shards", printed)
+    (merged,) = printed_values("merged shards", printed)
     assert 0.8 < merged < 1
-    assert figures("one process", printed) == close([merged], 2e-6)
+    assert printed_values("one process", printed) == close([merged], 2e-6)
 
 
 @pytest.fixture
@@ -54,8 +48,8 @@ def made_up_votes(rng):
 
 def validation_top_1(printed):
     for key in ("top_1_accuracy", "soft_top_2_accuracy", "mean_agreement"):
-        assert len(figures(key, printed)) == len(figures(f"val_{key}", printed)) == 10
-    return figures("val_top_1_accuracy", printed)
+        assert len(printed_values(key, printed)) == len(printed_values(f"val_{key}", printed)) == 10
+    return printed_values("val_top_1_accuracy", printed)
 
 
 @pytest.mark.slow
@@ -133,7 +127,7 @@ def made_up_plays(rng, tmp_path):
 @pytest.mark.any_backend
 def test_lastfm_recommender(run_example, made_up_plays):
     printed = run_example("lastfm_recommender.py", *made_up_plays, "--epochs", 5)
-    by_epoch = figures("test_ndcg_at_20", printed)
+    by_epoch = printed_values("test_ndcg_at_20", printed)
     assert len(by_epoch) == 5
     assert by_epoch[0] < by_epoch[-1]
     assert '"trained" is better than "most popular" on ndcg_at_20' in printed
@@ -142,7 +136,7 @@ def test_lastfm_recommender(run_example, made_up_plays):
 @pytest.mark.slow
 def test_lastfm_recommender_learns_the_real_files(run_example, data_folder):
     files = [data_folder / "lastfm" / name for name in ("data1.txt", "test1.txt")]
-    by_epoch = figures("test_ndcg_at_20", run_example("lastfm_recommender.py", *files))
+    by_epoch = printed_values("test_ndcg_at_20", run_example("lastfm_recommender.py", *files))
     assert by_epoch[-1] > max(0.18, 0.95 * max(by_epoch))
 
 

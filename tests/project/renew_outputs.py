@@ -1,0 +1,39 @@
+"""Runs pages of the manual, and writes their real output and pictures into them.
+
+    python tests/project/renew_outputs.py [PAGE ...]
+
+It renews each text block that follows a block of Python and the comment `<!-- output -->` or
+`<!-- last line of output -->`, and each picture in docs/images that the page's examples save. The
+pages show TensorFlow's output. Read the text around the output afterwards, as it may quote numbers.
+"""
+
+import contextlib
+import sys
+import tempfile
+from pathlib import Path
+
+from pages import PAGES, made_pictures, run_examples
+from PIL import Image
+
+
+def renew(page):
+    text = page.read_text("utf-8")
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        outputs = list(run_examples(page, {}))
+        for picture in made_pictures(page):
+            # Plots have few colours, and a palette makes the file a third of the size.
+            with Image.open(picture.name) as image:
+                image.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(picture)
+
+    # From the end, so that the earlier matches keep their positions.
+    for example, output in reversed(outputs):
+        if example["part"]:
+            text = text[: example.start("output")] + output + text[example.end("output") :]
+    page.write_text(text, "utf-8")
+
+
+if __name__ == "__main__":
+    chosen = [Path(name).resolve() for name in sys.argv[1:]]
+    for page in chosen or [page for page in PAGES if "output -->" in page.read_text("utf-8")]:
+        renew(page)
+        print(f"Renewed {page}")
