@@ -35,7 +35,7 @@ def scored_piece(
         scores = _product(ops.cast(scores, ops.float32), batch.candidates, batch.bias, out)
     if batch.product is not None and batch.product.dtype != "float32":
         rounded = ops.cast(scores, ops.float_types[batch.product.dtype])
-        scores = ops.cast(kernel_for(rounded).settled(rounded), ops.float32)
+        scores = ops.cast(kernel_for(rounded).rounded_once(rounded), ops.float32)
     if piece.exclude is not None:
         scores, is_valid = _without(scores, piece.exclude)
     piece = piece._replace(scores=scores, exclude=None, has_valid_exclusions=is_valid)
