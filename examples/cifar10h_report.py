@@ -1,4 +1,4 @@
-"""Reports on a network's CIFAR-10 predictions against about 50 people's votes on each image.
+"""Judges a network's CIFAR-10 predictions by about 50 people's votes on each image.
 
     python examples/cifar10h_report.py cifar10h-counts.npy cifar10_test_set_pyx.npy
 
@@ -21,7 +21,8 @@ parser.add_argument("predictions", help="cifar10_test_set_pyx.npy")
 parser.add_argument("--output", default="cifar10h_report.html")
 args = parser.parse_args()
 
-votes, predictions = np.load(args.votes), np.load(args.predictions)
+votes = np.load(args.votes)  # for each image, the number of votes for each class
+predictions = np.load(args.predictions)  # and the network's probability for each class
 report = keras_topk.Report.from_predictions(votes, predictions, class_names=NAMES)
 print(report)
 report.save(args.output)

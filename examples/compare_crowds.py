@@ -1,9 +1,11 @@
-"""Compares two crowds as if they were models: people who only saw a clip, and who only heard it.
+"""Compares two crowds as if they were models, to show a report with a reference and clusters.
 
     python examples/compare_crowds.py tabulatedVotes.csv
 
-The label is the votes of people who did both. An actor's clips are alike, so the intervals count
-actors, not clips. `crowd_votes.py` says where CREMA-D's file is from, and whose work it is.
+In CREMA-D, people named the emotion in clips of actors. The "model" is the votes of those who only
+saw a clip, and the reference is the votes of those who only heard it. The label is the votes of
+those who did both. One actor's clips are alike, so the intervals count actors and not clips.
+`crowd_votes.py` says where the file is from, and whose work it is.
 """
 
 import argparse
@@ -26,8 +28,10 @@ except (OSError, ValueError) as error:
 
 voice, face, both = (pd.DataFrame(votes[:, channel], clips, NAMES) for channel in range(3))
 parts = both.index.str.split("_")  # 1001_IEO_NEU_XX is actor 1001 saying the sentence IEO
+actors = parts.str[0]
+sentences = parts.str[1]
 report = keras_topk.Report.from_predictions(
-    both, face, reference=voice, groups={"sentence": parts.str[1]}, clusters=parts.str[0]
+    both, face, reference=voice, groups={"sentence": sentences}, clusters=actors
 )
 print(report)
 report.save(args.output)

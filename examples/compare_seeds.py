@@ -9,9 +9,12 @@ from sklearn.datasets import load_digits
 import keras_topk
 
 images, digits = load_digits(return_X_y=True)
-x_train, x_test = images[:1200] / 16, images[1200:] / 16
-y_train, y_test = digits[:1200], digits[1200:]
+x_train = images[:1200] / 16
+y_train = digits[:1200]
+x_test = images[1200:] / 16
+y_test = digits[1200:]
 
+# Keys of the form (name, seed) tell `compare` which runs belong to one model.
 logits = {}
 for name, width in [("narrow", 6), ("wide", 64)]:
     for seed in range(3):

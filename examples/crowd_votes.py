@@ -1,10 +1,16 @@
-"""Learns the emotion that people see and hear in a clip from what others only heard or only saw.
+"""Trains on real votes, and logs top-1 accuracy, soft top-2 accuracy and mean agreement.
 
     python examples/crowd_votes.py tabulatedVotes.csv
+
+In CREMA-D, three crowds named the emotion in each clip of an actor: one only heard it, one only saw
+it, and one did both. The model learns to predict the third crowd's votes from the other two's.
 
 The file is CREMA-D's processedResults/tabulatedVotes.csv, from
 https://github.com/CheyneyComputerScience/CREMA-D (Cao, Cooper, Keutmann, Gur, Nenkova and Verma,
 2014; ODbL 1.0). Every fifth actor is held out for validation.
+
+This file has the votes already counted. For a table with one row for each vote, or one column for
+each annotator, start with `keras_topk.count_votes`.
 """
 
 import argparse
@@ -20,12 +26,13 @@ CHANNELS = ["1", "2", "3"]  # a row id's first digit: voice, face, both
 
 
 def read_votes(path):
-    """Clip names, and (clips, channels, emotions) vote counts."""
+    """Returns the clips' names, and their vote counts in the shape (clips, channels, emotions)."""
     table = pd.read_csv(path, dtype=str, skipinitialspace=True).dropna(how="all")
     table = table.rename(columns=str.strip).apply(lambda column: column.str.strip())
     if missing := {"fileName", *EMOTIONS} - set(table.columns):
         raise ValueError(f"its comma-separated header has no columns {sorted(missing)}")
-    votes = table[EMOTIONS].astype(float).set_index([table["fileName"], table.iloc[:, 0].str[0]])
+    channels = table.iloc[:, 0].str[0]
+    votes = table[EMOTIONS].astype(float).set_index([table["fileName"], channels])
     clips = sorted(set(table["fileName"].dropna()))
     if not clips:
         raise ValueError("it has no clips")
@@ -48,7 +55,8 @@ def main():
         parser.error(f"cannot read {path}: {error}")
 
     shares = votes / votes.sum(axis=-1, keepdims=True)
-    x, y = shares[:, :2].reshape(len(clips), -1), shares[:, 2]
+    x = shares[:, :2].reshape(len(clips), -1)  # the crowds that only heard or only saw
+    y = shares[:, 2]  # the crowd that did both
     _, actors = np.unique([clip.split("_")[0] for clip in clips], return_inverse=True)
     held_out = actors % 5 == 0
     if held_out.all():
@@ -64,12 +72,18 @@ def main():
     )
     metrics = [
         keras_topk.TopKCategoricalAccuracy(k=1),
-        keras_topk.SoftTopKAccuracy(),
+        keras_topk.SoftTopKAccuracy(k=2),
         keras_topk.MeanAgreement(),
     ]
     model.compile(keras.optimizers.Adam(3e-3), "categorical_crossentropy", metrics=metrics)
-    validation = x[held_out], y[held_out]
-    model.fit(x[~held_out], y[~held_out], 64, epochs=10, validation_data=validation, verbose=2)
+    model.fit(
+        x[~held_out],
+        y[~held_out],
+        batch_size=64,
+        epochs=10,
+        validation_data=(x[held_out], y[held_out]),
+        verbose=2,
+    )
 
 
 if __name__ == "__main__":

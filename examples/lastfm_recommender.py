@@ -18,19 +18,21 @@ import keras_topk as kt
 
 
 def read_pairs(path):
-    """A (user, artist) for each line. Only whether someone listened is used, not how often."""
+    """Returns a (user, artist) pair for each line. The number of plays is not used."""
     lines = np.loadtxt(path, encoding="utf-8-sig", ndmin=2)
     if not lines.size:
         raise ValueError("it is empty")
     if lines.shape[1] != 3:
         raise ValueError(f"its lines have {lines.shape[1]} columns")
-    if not (is_whole := np.isfinite(lines[:, :2]) & (lines[:, :2] == lines[:, :2].round())).all():
-        raise ValueError(f"{lines[:, :2][~is_whole][0]} is no id of a user or an artist")
-    return lines[:, :2]
+    pairs = lines[:, :2]
+    is_whole = np.isfinite(pairs) & (pairs == pairs.round())
+    if not is_whole.all():
+        raise ValueError(f"{pairs[~is_whole][0]} is not the id of a user or an artist")
+    return pairs
 
 
 def as_matrices(*parts):
-    """For each set of pairs, users by artists, with 1 where the user listened."""
+    """Yields a users x artists matrix for each set of pairs, with 1 where the user listened."""
     users, artists = map(np.unique, np.concatenate(parts).T)
     for pairs in parts:
         user, artist = np.unique(pairs, axis=0).T
@@ -39,7 +41,10 @@ def as_matrices(*parts):
 
 
 def train_and_compare(train, test, epochs):
-    heard, held_out, artists = train.toarray(), kt.Relevant(test), train.shape[1]
+    """Trains on one matrix of users x artists, and returns a comparison on the other."""
+    heard = train.toarray()
+    held_out = kt.Relevant(test)
+    artists = train.shape[1]
 
     # From half of a user's artists, the model learns to name them all.
     keras.utils.set_random_seed(0)
@@ -51,10 +56,11 @@ def train_and_compare(train, test, epochs):
     model.compile(keras.optimizers.Adam(5e-3), loss)
 
     def scores():
+        """Every user's score for every artist that they have not heard in training."""
         candidates = ops.transpose(decoder.kernel)
         return kt.DotProduct(encoder(heard), candidates, bias=decoder.bias, exclude=train)
 
-    # The test set is only watched. To stop early by it would flatter the comparison below.
+    # The test set is only watched. Stopping early on it would flatter the comparison below.
     ndcg = kt.NDCG(20, name="test_ndcg_at_20")
     watch = keras.callbacks.LambdaCallback(
         on_epoch_end=lambda epoch, logs: logs.update(kt.evaluate([ndcg], held_out, scores()))
@@ -62,6 +68,7 @@ def train_and_compare(train, test, epochs):
     targets = heard / heard.sum(axis=1, keepdims=True).clip(1)  # the loss needs a sum of 1
     model.fit(heard, targets, batch_size=128, epochs=epochs, callbacks=[watch], verbose=2)
 
+    # The baseline gives every user the same scores: each artist's number of listeners.
     listeners = heard.sum(axis=0)[:, None]
     popular = kt.DotProduct(np.ones((len(heard), 1)), listeners, exclude=train)
     metrics = [kt.NDCG(20), kt.RecallAtK(20), kt.MeanReciprocalRank(20)]
@@ -73,7 +80,8 @@ def main():
     parser.add_argument("train", help="data1.txt")
     parser.add_argument("test", help="test1.txt")
     parser.add_argument("--epochs", type=int, default=10)
-    args, parts = parser.parse_args(), []
+    args = parser.parse_args()
+    parts = []
     for path in (args.train, args.test):
         try:
             parts.append(read_pairs(path))

@@ -1,4 +1,8 @@
-"""Evaluates uneven shards in a process pool. The workers return metrics, which are merged."""
+"""Evaluates a test set in several processes, and gets the same value as one process does.
+
+Each worker scores one shard and returns its metric, with the counts in it. Merging the metrics is
+right even though the shards differ in size, where averaging their results would be wrong.
+"""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor

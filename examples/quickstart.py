@@ -1,7 +1,7 @@
 """Trains a small network on overlaid digits, and writes report.html and report.png.
 
-Each image blends one, two or three of scikit-learn's digits. Its label is the mix: 100, 50/50,
-66/33 or 33/33/33. Nothing is downloaded.
+Each image blends one, two or three of scikit-learn's digits. Its label gives each digit's share:
+100, 50/50, 67/33 or 33/33/33 percent. Nothing is downloaded.
 """
 
 import keras
@@ -10,20 +10,20 @@ from sklearn.datasets import load_digits
 
 import keras_topk
 
-MIXES = np.array([[3, 0, 0], [1.5, 1.5, 0], [2, 1, 0], [1, 1, 1]]) / 3
+MIXES = np.array([[1, 0, 0], [1 / 2, 1 / 2, 0], [2 / 3, 1 / 3, 0], [1 / 3, 1 / 3, 1 / 3]])
 
 
 def overlay(images, digits, count, rng):
-    shares = MIXES[rng.integers(len(MIXES), size=count)]
-    chosen = rng.permuted(np.tile(np.arange(10), (count, 1)), axis=1)[:, :3]
-    picks = np.empty_like(chosen)
-    for digit in range(10):
-        picks[chosen == digit] = rng.choice(
-            np.flatnonzero(digits == digit), np.sum(chosen == digit)
-        )
+    """Returns `count` blended images, and their labels: each digit's share of the blend."""
+    images_of_digit = [images[digits == digit] for digit in range(10)]
+    blends = np.zeros((count, 64))
     labels = np.zeros((count, 10))
-    np.put_along_axis(labels, chosen, shares, axis=1)
-    return np.einsum("ij,ijk->ik", shares, images[picks]), labels
+    for row in range(count):
+        three_digits = rng.permutation(10)[:3]
+        for digit, share in zip(three_digits, rng.choice(MIXES), strict=True):
+            blends[row] += share * rng.choice(images_of_digit[digit])
+            labels[row, digit] = share
+    return blends, labels
 
 
 keras.utils.set_random_seed(0)
@@ -39,12 +39,12 @@ model = keras.Sequential(
         keras.layers.Dense(10, activation="softmax"),
     ]
 )
-top_1 = keras_topk.TopKCategoricalAccuracy(k=1)
-model.compile(
-    keras.optimizers.Adam(3e-3),
-    "categorical_crossentropy",
-    metrics=[top_1, keras_topk.SoftTopKAccuracy(), keras_topk.MeanAgreement()],
-)
+metrics = [
+    keras_topk.TopKCategoricalAccuracy(k=1),  # is the predicted digit the strongest in the blend?
+    keras_topk.SoftTopKAccuracy(k=2),  # is it one of the two strongest?
+    keras_topk.MeanAgreement(),  # how confident is the model, from 0 to 1?
+]
+model.compile(keras.optimizers.Adam(3e-3), "categorical_crossentropy", metrics=metrics)
 history = model.fit(
     x_train, y_train, batch_size=128, epochs=8, validation_data=(x_test, y_test), verbose=2
 )

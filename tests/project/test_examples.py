@@ -62,7 +62,7 @@ def test_crowd_votes_pairs_rows_in_any_order(run_example, made_up_votes):
 
 @pytest.mark.any_backend
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("damage", "message"),
     [
         (lambda table: table.drop(columns="H"), r"no columns \['H'\]"),
         (lambda table: table[1:], "three rows"),
@@ -70,8 +70,8 @@ def test_crowd_votes_pairs_rows_in_any_order(run_example, made_up_votes):
         (lambda table: table.assign(A=-1), "negative"),
     ],
 )
-def test_crowd_votes_says_what_is_wrong(run_example, made_up_votes, capsys, spoil, message):
-    spoil(made_up_votes).to_csv("votes.csv")
+def test_crowd_votes_says_what_is_wrong(run_example, made_up_votes, capsys, damage, message):
+    damage(made_up_votes).to_csv("votes.csv")
     with pytest.raises(SystemExit):
         run_example("crowd_votes.py", "votes.csv")
     assert re.search(message, capsys.readouterr().err)
@@ -148,8 +148,8 @@ def test_lastfm_recommender_learns_the_real_files(run_example, data_folder):
         ("user\tartist\tplays\n1\t2\t3", "'user'.*no header"),
         ("1,2,3", "'1,2,3'.*tabs"),
         ("0\t1\t2\t3", "4 columns"),
-        ("1.234\t2\t3", "1.234 is no id"),
-        ("nan\t2\t3", "nan is no id"),
+        ("1.234\t2\t3", "1.234 is not the id"),
+        ("nan\t2\t3", "nan is not the id"),
         ("", "empty"),
     ],
 )
