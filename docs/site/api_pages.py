@@ -102,8 +102,9 @@ def page(dotted_name: str, thing: Any) -> str:
     arguments = inspect.signature(thing).parameters
     is_made_by_users = not any(argument.startswith("_") for argument in arguments)
     lines.append(f".. autoclass:: {name}" if is_made_by_users else f".. autoclass:: {name}()")
-    if members := own_members(thing):
-        lines += [f"   :members: {', '.join(members)}", "   :inherited-members:"]
+    for member in own_members(thing):
+        kind = "method" if callable(getattr(thing, member)) else "property"
+        lines += ["", f"   .. auto{kind}:: {member}"]
     return "\n".join([*lines, ""])
 
 

@@ -11,10 +11,10 @@ import keras
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
-# A block of code, perhaps followed by a block that shows all that it prints, or its last line.
+# A block of code, perhaps followed by a block that shows what it prints.
 EXAMPLE = re.compile(
     r"^```(?P<language>python|pycon)\n(?P<code>.*?)^```$"
-    r"(?:\n\n<!-- (?P<part>output|last line of output) -->\n```text\n(?P<output>.*?)^```$)?",
+    r"(?:\n\n<!-- (?P<part>[^\n]*output[^\n]*) -->\n```text\n(?P<output>.*?)^```$)?",
     re.MULTILINE | re.DOTALL,
 )
 CHOSEN_BACKEND = re.compile(r'^os.environ\["KERAS_BACKEND"\] = "(\w+)"', re.MULTILINE)
@@ -34,8 +34,18 @@ def run_examples(page, names):
             continue
         with contextlib.redirect_stdout(io.StringIO()) as printed:
             exec(compile(example["code"], page.name, "exec"), names)
-        lines = [f"{line.rstrip()}\n" for line in printed.getvalue().splitlines()]
-        yield example, "".join(lines if example["part"] != "last line of output" else lines[-1:])
+        yield example, part_to_show(printed.getvalue(), example["part"] or "output")
+
+
+def part_to_show(printed, part):
+    """Cuts what an example printed, as the comment above its block of output asks."""
+    printed = "\n".join(line.rstrip() for line in printed.splitlines())
+    if part == "last line of output":
+        printed = printed.rpartition("\n")[2]
+    elif part != "output":
+        heading = re.fullmatch(r'output before "(.+)"', part)[1]
+        printed = printed[: printed.index(f"\n{heading}")]
+    return printed.rstrip() + "\n"
 
 
 def check_session(code, names, page):

@@ -2,9 +2,14 @@
 
     python tests/project/renew_outputs.py [PAGE ...]
 
-It renews each text block that follows a block of Python and the comment `<!-- output -->` or
-`<!-- last line of output -->`, and each picture in docs/images that the page's examples save. The
-pages show TensorFlow's output. Read the text around the output afterwards, as it may quote numbers.
+It renews each picture in docs/images that the page's examples save, and each text block that
+follows a block of Python and one of these comments:
+
+    <!-- output -->
+    <!-- last line of output -->
+    <!-- output before "The start of a line" -->
+
+The pages show TensorFlow's output. Read the text around it afterwards, which may quote numbers.
 """
 
 import contextlib
@@ -12,8 +17,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from pages import PAGES, made_pictures, run_examples
+from pages import EXAMPLE, PAGES, made_pictures, run_examples
 from PIL import Image
+
+
+def shows_output(page):
+    return any(example["part"] for example in EXAMPLE.finditer(page.read_text("utf-8")))
 
 
 def renew(page):
@@ -34,6 +43,6 @@ def renew(page):
 
 if __name__ == "__main__":
     chosen = [Path(name).resolve() for name in sys.argv[1:]]
-    for page in chosen or [page for page in PAGES if "output -->" in page.read_text("utf-8")]:
+    for page in chosen or [page for page in PAGES if shows_output(page)]:
         renew(page)
         print(f"Renewed {page}")

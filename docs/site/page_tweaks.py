@@ -1,0 +1,49 @@
+"""A Sphinx extension for what plain Markdown cannot say: links to the API, and wrapped output."""
+
+import re
+
+from docutils import nodes
+from sphinx import addnodes
+from sphinx.application import Sphinx
+
+# Matches `ByClass`, `kt.ByClass` and `ByClass(metric, 3)`.
+MENTION = re.compile(r"(?P<package>kt\.|keras_topk\.)?(?P<name>\w+)(\(.*\))?", re.DOTALL)
+NO_LINK_INSIDE = (nodes.reference, nodes.title, addnodes.desc_signature)
+
+
+def section_of(node: nodes.Element) -> nodes.Element:
+    while node.parent is not None and not isinstance(node, nodes.section):
+        node = node.parent
+    return node
+
+
+def link_public_names(app: Sphinx, page: nodes.document, page_name: str) -> None:
+    """Links the first mention of each public name in a section to that name's API page."""
+    linked = set()
+    for code in list(page.findall(nodes.literal)):
+        mention = MENTION.fullmatch(code.astext())
+        if not mention or isinstance(code.parent, NO_LINK_INSIDE):
+            continue
+        target = f"api/{mention['name']}"
+        may_mean_keras = mention["name"] == "evaluate" and not mention["package"]
+        if may_mean_keras or target == page_name or target not in app.env.found_docs:
+            continue
+        if (section_of(code), target) not in linked:
+            linked.add((section_of(code), target))
+            address = app.builder.get_relative_uri(page_name, target)
+            code.replace_self(
+                nodes.reference("", "", code.deepcopy(), refuri=address, internal=True)
+            )
+
+
+def wrap_long_output(app: Sphinx, page: nodes.document, page_name: str) -> None:
+    """Lets printed text wrap, unless it has columns, which wrapping would scramble."""
+    for block in page.findall(nodes.literal_block):
+        has_columns = re.search(r"\S {3,}\S", block.astext())
+        if block.get("language") == "text" and not has_columns:
+            block["classes"].append("wrapped")
+
+
+def setup(app: Sphinx) -> None:
+    app.connect("doctree-resolved", link_public_names)
+    app.connect("doctree-resolved", wrap_long_output)
