@@ -1,4 +1,4 @@
-"""The report's figures and errors."""
+"""The report's values and errors."""
 
 import itertools
 import json
@@ -15,9 +15,9 @@ from sklearn import metrics as sklearn
 from sklearn.calibration import calibration_curve
 
 import keras_topk as kt
-from keras_topk._scoring import formulas as _formulas
-from keras_topk.report.compute import figures
-from keras_topk.report.read import chunks as _chunks
+from keras_topk._scoring import formulas
+from keras_topk.report.compute.metric_table import REPORT_METRICS, MetricInfo
+from keras_topk.report.read import chunks
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def data():
 
 @pytest.mark.any_backend
 @pytest.mark.parametrize("has_ids", [False, True])
-def test_figures_equal_the_metrics(data, rng, has_ids):
+def test_values_equal_the_metrics(data, rng, has_ids):
     data = (data[0].argmax(1), data[1]) if has_ids else data
     weights, sites = rng.random(200) * (rng.random(200) < 0.9), rng.integers(0, 3, 200)
     loss = kt.RowMean(lambda _, y_pred: -keras.ops.max(y_pred, -1), name="own", ignore_class=2)
@@ -141,7 +141,7 @@ def test_mistakes():
 
 
 def test_many_chunks_of_hard_labels(rng, monkeypatch):
-    monkeypatch.setattr(_chunks, "_MAX_ROWS", 256)
+    monkeypatch.setattr(chunks, "_MAX_ROWS", 256)
     ids, scores = rng.integers(0, 3, 1000), rng.dirichlet(np.ones(3), 1000)
     report = analyse(ids, scores)
     table = sklearn.confusion_matrix(ids, scores.argmax(1))
@@ -197,7 +197,7 @@ def test_sequences_are_indexed_by_sample_and_position():
         ([0], [ROW], {"groups": {"site": "a"}}, "site.* a value for each sample"),
         ([0], [ROW], {"groups": {"site": ["a", "b"]}}, "site.* length 2, but there are 1"),
         ([0], [ROW], {"groups": {"site": [["a", "b"]]}}, r"site.* shape \(1, 2\)"),
-        ([0], [ROW], {"groups": {"class": ["a"]}}, "overwrite.*top_1_accuracy_by_class"),
+        ([0], [ROW], {"groups": {"class": ["a"]}}, "top_1_accuracy_by_class.*overwrite"),
         ([0], [ROW], {"groups": {"confidence": ["a"]}}, "overwrite"),
         ([0, 1], [ROW] * 2, {"clusters": [7]}, "`clusters` has length 1"),
         ([0, 1], [ROW] * 2, {"clusters": [7, np.nan]}, "`clusters` has missing"),
@@ -209,12 +209,12 @@ def test_sequences_are_indexed_by_sample_and_position():
         ([0], [ROW], {"reference": [0]}, "In `reference`.*a column for each"),
         ([0], [ROW], {"reference": [[2, -1, 0]]}, "Row 0 of `reference` is invalid"),
         ([0], [ROW], {"metrics": ["accuracy"]}, "must be a Keras metric"),
-        ([0], [ROW], {"metrics": [kt.MeanAgreement(name="rows")]}, "overwrite.*'rows'"),
+        ([0], [ROW], {"metrics": [kt.MeanAgreement(name="rows")]}, "'rows'.*overwrite"),
         ([0], [ROW], {"metrics": [kt.RowMean(lambda _, q: q[:, 0] / 0, name="x")]}, "Row 0 .*'x'"),
         ([0], [ROW], {"sample_weight": 1e300}, "too much to add up"),
         ([0], [ROW], {"history": [0.5]}, "history"),
         ([0], [ROW], {"from_logits": True, "metrics": [kt.Perplexity()]}, "'perplexity' has from"),
-        ([0], [ROW], {"metrics": [kt.BrierScore(from_logits=True, name="b")]}, "'b' has from"),
+        ([0], [ROW], {"metrics": [kt.BrierScore(from_logits=True), kt.Perplexity()]}, "'perpl"),
         ([0, 1], [0.3, 1.5], {}, "Row 1 .*probability is 1.5.*from_logits"),
         ([0, 2], [0.3, 0.5], {}, "Row 1 .*label is 2"),
         ([0], [ROW], {"voters": 5}, "`voters` needs each class's share"),
@@ -267,7 +267,7 @@ def test_repeated_names_are_told_apart_by_index():
     )
 
 
-def test_an_infinite_cross_entropy_is_a_gap_and_spoils_nothing_else():
+def test_an_infinite_cross_entropy_is_a_gap_and_changes_nothing_else():
     logits = [[0, -np.inf, 0], [0, 1, 0]]
     options = {"from_logits": True, "reference": logits, "groups": {"site": ["a", "b"]}}
     report = kt.Report.from_predictions([1, 1], logits, **options)
@@ -277,14 +277,12 @@ def test_an_infinite_cross_entropy_is_a_gap_and_spoils_nothing_else():
     assert "cross_entropy" in str(report)
 
 
-def test_a_new_figure_takes_one_formula_and_one_line(data, monkeypatch):
+def test_a_new_metric_takes_one_formula_and_one_line(data, monkeypatch):
     def root_brier(label, scores, from_logits):
-        return _formulas.Score(_formulas.brier(label, scores, from_logits).value ** 0.5)
+        return formulas.Score(formulas.brier(label, scores, from_logits).value ** 0.5)
 
-    line = figures.Figure(
-        "root_brier", "Root Brier", "", root_brier, "down", (0, 2), by_groups=True
-    )
-    monkeypatch.setitem(figures.FIGURES, line.key, line)
+    line = MetricInfo("root_brier", "Root Brier", "", root_brier, "down", (0, 2), by_groups=True)
+    monkeypatch.setitem(REPORT_METRICS, line.key, line)
     options = {"reference": data[0], "groups": {"half": np.arange(200) // 100}, "keep_rows": True}
     report = kt.Report.from_predictions(*data, **options)
     expected, result = report.rows.brier_score**0.5, report.to_dict()
@@ -299,6 +297,7 @@ def test_precision_and_f1_equal_scikit_learns(rng):
     ids, weights = rng.integers(0, 28, 300), rng.random(300)  # 28 is only guessed, 29 never seen
     ours, theirs = rng.random((2, 300, 30)) + 0.5 * np.eye(30)[ids]
     ours[:, [0, 29]] = theirs[:, 29] = 0
+    ours, theirs = (x / x.sum(1, keepdims=True) for x in (ours, theirs))
     report = analyse(ids, ours, reference=theirs, sample_weight=weights)
     for scores, of in [(ours, lambda x: x), (theirs, lambda x: x["reference"])]:
         given = {"y_true": ids, "y_pred": scores.argmax(1), "sample_weight": weights}
@@ -366,7 +365,7 @@ def test_with_counts_the_worst_rows_go_by_votes_times_kl(rng, monkeypatch):
     worst = analyse([[1, 0]] * 5 + [[40, 0]] * 5, [[0.1, 0.9]] * 5 + [[0.2, 0.8]] * 5)
     assert [row["votes"] for row in worst["mistakes"]["worst_rows"]] == [40] * 5 + [1] * 5
 
-    monkeypatch.setattr(_chunks, "_MAX_ROWS", 256)
+    monkeypatch.setattr(chunks, "_MAX_ROWS", 256)
     votes = rng.multinomial(rng.integers(1, 9, (100, 7)), [0.5, 0.3, 0.2]).astype(float)
     ours, theirs = rng.dirichlet(np.ones(3), (2, 100, 7))
     loss, their_loss = (votes.sum(2) * stats.entropy(votes, x, axis=2) for x in (ours, theirs))

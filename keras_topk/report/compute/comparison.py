@@ -1,92 +1,121 @@
-"""The way from chunks to a comparison's data. It computes only what its metrics need."""
+"""Which sections make up a comparison. It computes only what its metrics need."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from keras_topk.report.compute import entries, figures, row_scores
-from keras_topk.report.compute.blocks import BlockStates
-from keras_topk.report.compute.entries import Entry, MetricSums
-from keras_topk.report.compute.figures import ChosenMetric
-from keras_topk.report.compute.labels import LabelSummary, VoteEntries
-from keras_topk.report.compute.row_scores import COUNTED, RowScores
-from keras_topk.report.compute.sums import Models, Sampling
+from keras_topk.report.compute import driver, entries, invalid_rows, table
+from keras_topk.report.compute.chosen import ChosenMetric, takes_logits
+from keras_topk.report.compute.chosen_section import ChosenMetrics, scorers_of
+from keras_topk.report.compute.driver import ChunkScores, Section
+from keras_topk.report.compute.entries import Entry
+from keras_topk.report.compute.input_checks import ComparisonLabels, Probabilities
+from keras_topk.report.compute.kept_rows import KEPT_ROWS, ComparisonRows
+from keras_topk.report.compute.labels import LabelSummary
+from keras_topk.report.compute.models import Models
+from keras_topk.report.compute.row_scores import COUNTED, RowScores, which_rows_count
+from keras_topk.report.compute.sampling import Sampling
 from keras_topk.report.read.batches import Reader
 from keras_topk.report.read.chunks import Chunk
 
 
-class Runs(NamedTuple):
-    """Whose predictions a chunk holds."""
-
-    names: list[str]  # for each model
-    models: Models
-
-    @classmethod
-    def of(cls, predictions: Any, reference: Any) -> "Runs":
-        if not isinstance(predictions, Mapping) or not predictions:
-            raise ValueError(
-                "`predictions` must be a dict with at least one model, as in {'baseline': scores}. "
-                f"Received: {predictions!r:.100}"
-            )
-        runs: dict[Any, list[int]] = {}
-        for run, key in enumerate(predictions):
-            if isinstance(key, tuple) and len(key) != 2:
-                raise ValueError(f"The model {key!r} must have a name, or (name, run), as its key.")
-            runs.setdefault(key[0] if isinstance(key, tuple) else key, []).append(run)
-        names = list(map(str, runs))
-        if len(set(names)) < len(names):
-            raise ValueError(f"Two of the models {list(runs)} read the same as text. Rename one.")
-        if reference is not None and str(reference) not in names:
-            raise ValueError(f"`reference` must be one of {names}. Received: {reference!r:.100}")
-        first = 0 if reference is None else names.index(str(reference))
-        return cls(names, Models(list(runs.values()), first))
-
-
 def analyse(
-    reader: Reader, chunks: Iterable[Chunk], runs: Runs, metrics: list[ChosenMetric], defaults: bool
+    reader: Reader,
+    chunks: Iterable[Chunk],
+    names: Sequence[str],
+    models: Models,
+    metrics: Sequence[ChosenMetric],
+    are_defaults: bool,
+    keep_rows: bool,
 ) -> Entry:
-    """If the metrics are the `defaults`, the kind of label decides which of them are kept."""
-    if reader.is_binary:
-        figures.require_reading(metrics, reader.from_logits)
-    advice = row_scores.FOR_DEFAULT_METRICS if defaults else row_scores.FOR_OWN_METRIC
-    scorers = {COUNTED: row_scores.which_rows_count(reader)} | figures.scorers_of(metrics)
-    rows, sampling = RowScores(reader, scorers, advice), Sampling(reader.unit)
-    sums = MetricSums(metrics, reader.samples.groupings, sampling, runs.models)
-    labels, blocks = LabelSummary(reader.samples.voters), BlockStates(metrics, reader, runs.models)
-    for chunk in chunks:
-        scores = rows.score(chunk)
-        blocks.add(chunk, scores[0][COUNTED])
-        if (is_counted := ~np.isnan([*scores[0].values()]).all(0)).any():
-            sums.add(sampling.add(chunk, is_counted, scores))
-            if chunk.labels is not None:
-                counted = chunk if is_counted.all() else chunk.select(is_counted)
-                labels.add(VoteEntries(counted.labels), counted.models)
-    data, kept = sampling.describe(reader.rows), [metric.figure for metric in metrics]
-    if defaults and labels.kind() == "multi_hot":  # which is no distribution to be near to
-        labels.refuse_sigmoid_head()
-        kept = kept[:1]
-    elif defaults:
-        unwanted = "top_1_label_share" if labels.is_hard else "top_1_accuracy"
-        kept = [figure for figure in kept if figure.key != unwanted]
-    by_key = sums.finish() | blocks.finish()
+    """Reads all the chunks and returns a comparison's data.
+
+    Args:
+        reader: The reader of the chunks.
+        chunks: The rows, with the predictions of every run.
+        names: Each model's name.
+        models: Which runs are whose.
+        metrics: The metrics to compute.
+        are_defaults: Whether the user chose no metrics. Only those that suit the labels are kept.
+        keep_rows: Whether to return a `RowTable` under the key `KEPT_ROWS`.
+    """
+    groupings = reader.samples.groupings
+    entries.require_distinct(
+        entries.key_of(chosen.key, grouping)
+        for chosen in metrics
+        for grouping in (None, *groupings)
+    )
+    sampling = Sampling(reader.unit)
+    labels = LabelSummary(reader.samples.voters)
+
+    sections: list[Section] = [ComparisonLabels(labels, chooses_metrics=are_defaults)]
+    if any(map(_reads_probabilities, metrics)):
+        sections.append(Probabilities(reader.models))
+    sections.append(ChosenMetrics(metrics, reader, sampling, models))
+    if keep_rows:
+        sections.append(ComparisonRows(names, models, _with_row_scores(metrics)))
+
+    # All the scorers share one step, so that a `DotProduct` is multiplied out only once.
+    advice = invalid_rows.FOR_DEFAULT_METRICS if are_defaults else invalid_rows.FOR_OWN_METRIC
+    scorer = RowScores(reader, {COUNTED: which_rows_count(reader)} | scorers_of(metrics), advice)
+
+    def score(chunk: Chunk) -> ChunkScores:
+        scores = scorer.score(chunk)
+        # Recall, for one, counts a row whose true class is ignored if it has other relevant items.
+        counts_for_any_metric = ~np.isnan(list(scores[0].values())).all(0)
+        return ChunkScores(scores, scores, counts_for_any_metric)
+
+    data = driver.run(reader, chunks, score, sampling, sections)
+    shown = _suiting_the_labels(metrics, labels) if are_defaults else metrics
+    if keep_rows:
+        columns = data[KEPT_ROWS].columns
+        keys = {chosen.key for chosen in shown}
+        columns = {(model, key): x for (model, key), x in columns.items() if key in keys}
+        data[KEPT_ROWS] = data[KEPT_ROWS]._replace(columns=columns)
+    by_key = data.pop("chosen")
+    by_model = {
+        name: {key: of_models[model] for key, of_models in by_key.items()}
+        for model, name in enumerate(names)
+    }
     return data | {
-        "reference": runs.names[runs.models.reference],
-        "models": {name: len(x) for name, x in zip(runs.names, runs.models.runs, strict=True)},
-        "metrics": {x.key: {"direction": x.direction, **figures.traits(x)} for x in kept},
-        "groupings": list(reader.samples.groupings),
-        "votes": labels.votes_a_row(),
-        # Each model's entries, in the shape of a report's.
-        "figures": {x: {key: by_key[key][i] for key in by_key} for i, x in enumerate(runs.names)},
+        "reference": names[models.reference],
+        "models": {name: len(runs) for name, runs in zip(names, models.runs, strict=True)},
+        "metrics": {x.key: {"direction": x.info.direction, **x.info.flags()} for x in shown},
+        "groupings": list(groupings),
+        "by_model": by_model,  # Each model's entries have the shape of a report's.
+        "figures": by_model,  # old name
     }
 
 
+def _reads_probabilities(chosen: ChosenMetric) -> bool:
+    """Whether it is a metric of ours that takes each whole row for one distribution."""
+    if chosen.scorer is None or getattr(chosen.scorer.layout, "columns", None):
+        return False
+    return takes_logits(chosen.metric) is False
+
+
+def _with_row_scores(metrics: Sequence[ChosenMetric]) -> list[str]:
+    keys = [chosen.key for chosen in metrics if chosen.is_mean]
+    if not keys:
+        raise ValueError(
+            "keep_rows=True keeps each row's score, but none of the metrics "
+            f"{[chosen.key for chosen in metrics]} gives one row a score of its own. Add one that "
+            "does, such as keras_topk.TopKCategoricalAccuracy(1)."
+        )
+    return keys
+
+
+def _suiting_the_labels(
+    defaults: Sequence[ChosenMetric], labels: LabelSummary
+) -> Sequence[ChosenMetric]:
+    """Those of the default metrics that say something about this kind of label."""
+    if labels.kind() == "multi_hot":  # It is no distribution for the probabilities to be near.
+        return [chosen for chosen in defaults if chosen.key == "top_1_accuracy"] or defaults
+    unwanted = "top_1_label_share" if labels.is_hard else "top_1_accuracy"
+    return [chosen for chosen in defaults if chosen.key != unwanted]
+
+
 def table_lines(data: Entry) -> list[Entry]:
-    """For `to_frame()`: by metric, grouping, model and group."""
-    return [
-        entries.line((model, *at), figure, runs)
-        for metric in data["metrics"]
-        for by in (None, *data["groupings"])
-        for model, runs in data["models"].items()
-        for at, figure in entries.figures_in(data["figures"][model], [metric], [by])
-    ]
+    """The lines of `Comparison.to_frame()`."""
+    groupings = [None, *data["groupings"]]
+    return table.lines(data["by_model"], data["models"], data["metrics"], groupings)

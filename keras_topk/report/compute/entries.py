@@ -1,64 +1,109 @@
-"""Estimates as the entries of `to_dict()` and the lines of `to_frame()`, with None for a gap."""
+"""Turns estimates into the entries of `to_dict()`, which are plain JSON data.
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+An entry has a `value` and an `interval`, and either is None where there is no answer. A breakdown
+has `groups`, which is a list of entries.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from keras_topk.report.compute import estimates
-from keras_topk.report.compute.figures import ChosenMetric
-from keras_topk.report.compute.sums import ALL, CountedRows, Models, Sampling, Sums
+from keras_topk.report.compute import differences, intervals
+from keras_topk.report.compute.models import Models
+from keras_topk.report.compute.sampling import Sampling
+from keras_topk.report.compute.sums import Sums
 
 Entry: TypeAlias = dict[str, Any]
-ByModel: TypeAlias = list[list[Entry]]  # for each model, a figure for each group
-TEXT_COLUMNS = "model", "metric", "grouping", "group"
+ByModel: TypeAlias = list[list[Entry]]  # for each model, an entry for each group
 
 
-def numbers(x: np.ndarray) -> list[Any]:
-    return np.where(np.isfinite(x), x, np.array(None)).tolist()
+def key_of(metric: str, grouping: str | None) -> str:
+    """The key in `to_dict()` of a metric, or of its breakdown by a grouping."""
+    return metric if grouping is None else f"{metric}_by_{grouping}"
 
 
-def listed(estimate: estimates.Estimate, **others: np.ndarray) -> list[Entry]:
-    """An entry for each group."""
-    bounds = zip(numbers(estimate.low), numbers(estimate.high), strict=True)
-    intervals = [None if None in pair else list(pair) for pair in bounds]
-    keys = "value", "interval", *others
-    lines = zip(numbers(estimate.value), intervals, *map(numbers, others.values()), strict=True)
-    return [dict(zip(keys, line, strict=True)) for line in lines]
+def require_distinct(keys: Iterable[str]) -> None:
+    """Raises if the user's names would make two results share a key."""
+    repeated = [key for key, count in Counter(keys).items() if count > 1]
+    if repeated:
+        raise ValueError(
+            f"Two different results would both be called {repeated[0]!r}, so one would overwrite "
+            "the other. Give the metric in `metrics` another `name`, or rename the grouping in "
+            "`groups`."
+        )
+
+
+def numbers(values: np.ndarray) -> list[Any]:
+    """Python floats, with None for NaN and infinity, which JSON does not have."""
+    return np.where(np.isfinite(values), values, np.array(None)).tolist()
+
+
+def listed(estimate: intervals.Estimate, **others: np.ndarray) -> list[Entry]:
+    """An entry for each group. Each keyword adds a key, with a value for each group."""
+    ends = zip(numbers(estimate.low), numbers(estimate.high), strict=True)
+    columns = {
+        "value": numbers(estimate.value),
+        "interval": [None if None in pair else list(pair) for pair in ends],
+        **{key: numbers(values) for key, values in others.items()},
+    }
+    return [dict(zip(columns, group, strict=True)) for group in zip(*columns.values(), strict=True)]
 
 
 def spread(by_run: np.ndarray) -> dict[str, np.ndarray]:
+    """The key `std`, for a model that has several runs."""
     return {"std": by_run.std(0, ddof=1)} if len(by_run) > 1 else {}
 
 
 @np.errstate(all="ignore")
 def of_model(sums: Sums, column: int, model: int, sampling: Sampling) -> list[Entry]:
-    mean = estimates.mean(sums, column, model, sampling.is_plain)
+    """One model's entries for one metric, with one for each group."""
+    estimate = intervals.mean(sums, column, model, sampling.is_plain)
     by_run = sums.by_run(column, model)
-    std = spread(np.exp(by_run) if sums.figures[column].is_log else by_run)
-    return listed(mean, rows=sums.rows, support=sums.w * sampling.weight_scale, **std)
+    if sums.metrics[column].is_log:
+        by_run = np.exp(by_run)
+    rows = sums.rows.round(6)  # Three thirds of tied rows should make exactly one row.
+    return listed(estimate, rows=rows, support=sums.w * sampling.weight_scale, **spread(by_run))
 
 
-def paired(by_model: ByModel, models: Models, tests: Sequence[estimates.Test]) -> ByModel:
-    """Adds the reference's figure and the difference to those of each model that is compared."""
-    adjusted: Any = estimates.holm(np.array([p_value for _, p_value in tests])) if tests else []
-    for model, (change, p_value), holm in zip(models.compared(), tests, adjusted, strict=True):
-        more = {"adjusted_p_value": holm} if len(tests) > 1 else {}
-        differences = listed(change, p_value=p_value, **more)
-        ours, theirs = by_model[model], by_model[models.reference]
-        for entry, *added in zip(ours, theirs, differences, strict=True):
-            entry["reference"], entry["difference"] = added
+def total_without_interval(value: float, sums: Sums, sampling: Sampling) -> Entry:
+    """The entry of a metric that is no mean of rows, and that covers all the groups of `sums`."""
+    return {
+        "value": float(value) if np.isfinite(value) else None,
+        "interval": None,
+        "rows": round(float(sums.rows.sum()), 6),
+        "support": float(sums.w.sum() * sampling.weight_scale),
+    }
+
+
+def paired(by_model: ByModel, models: Models, tests: Sequence[differences.Test]) -> ByModel:
+    """Adds `reference` and `difference` to the entries of each compared model.
+
+    `tests` has one test for each compared model. Several get Holm's adjusted p-values too.
+    """
+    if not tests:
+        return by_model
+    adjusted = differences.holm(np.array([test.p_value for test in tests]))
+    for model, test, adjusted_p_value in zip(models.compared(), tests, adjusted, strict=True):
+        p_values = {"p_value": test.p_value}
+        if len(tests) > 1:
+            p_values["adjusted_p_value"] = adjusted_p_value
+        changes = listed(test.difference, **p_values)
+        for group, entry in enumerate(by_model[model]):
+            entry["reference"] = by_model[models.reference][group]
+            entry["difference"] = changes[group]
     return by_model
 
 
-def unpaired(figure: Entry, reference: Entry | None = None) -> Entry:
-    """Adds a difference that is no mean of the rows' differences, and so has no interval."""
+def unpaired(entry: Entry, reference: Entry | None = None) -> Entry:
+    """Adds any reference, with a difference that has no test because the rows do not pair up."""
     if reference is None:
-        return figure
-    values = figure["value"], reference["value"]
-    value = None if None in values else values[0] - values[1]
+        return entry
+    is_known = entry["value"] is not None and reference["value"] is not None
+    value = entry["value"] - reference["value"] if is_known else None
     difference = {"value": value, "interval": None, "p_value": None}
-    return figure | {"reference": reference, "difference": difference}
+    return entry | {"reference": reference, "difference": difference}
 
 
 def _mean_of_groups(groups: Sequence[Entry]) -> Entry:
@@ -67,6 +112,7 @@ def _mean_of_groups(groups: Sequence[Entry]) -> Entry:
 
 
 def breakdown(labels: Sequence[str], groups: Sequence[Entry]) -> Entry:
+    """The groups' entries with their labels, and their plain mean as the `value`."""
     result = _mean_of_groups(groups)
     if "reference" in groups[0]:
         result = unpaired(result, _mean_of_groups([group["reference"] for group in groups]))
@@ -74,77 +120,39 @@ def breakdown(labels: Sequence[str], groups: Sequence[Entry]) -> Entry:
     return result | {"groups": labelled}
 
 
-def key_of(figure: str, grouping: str | None) -> str:
-    return figure if grouping is None else f"{figure}_by_{grouping}"
+def unpaired_breakdown(labels: Sequence[str], by_model: Sequence[Sequence[Entry]]) -> Entry:
+    """A breakdown for the model and any reference, where each puts the rows in its own groups."""
+    return breakdown(labels, [unpaired(*group) for group in zip(*by_model, strict=True)])
 
 
 def by_key(
-    sums: Iterable[tuple[str | None, Sums]], labels: Mapping[str, Sequence[str]], sampling: Sampling
+    all_sums: Iterable[tuple[str | None, Sums]],
+    labels: Mapping[str, Sequence[str]],
+    sampling: Sampling,
 ) -> dict[str, list[Entry]]:
-    """For each model: a figure where the grouping is None, and otherwise a breakdown."""
+    """For each key of `to_dict()`, an entry or a breakdown for each model.
+
+    Args:
+        all_sums: Pairs of a grouping and its sums. The grouping None is the whole test set.
+        labels: The labels of each grouping's groups.
+        sampling: The test set's units and weights.
+    """
     found = {}
-    for by, x in sums:
-        for column, figure in enumerate(x.figures):
-            by_model = [of_model(x, column, i, sampling) for i in range(len(x.models.runs))]
-            tests = [estimates.difference(x, column, model) for model in x.models.compared()]
-            found[key_of(figure.key, by)] = [
-                groups[0] if by is None else breakdown(labels[by], groups)
-                for groups in paired(by_model, x.models, tests)
+    for grouping, sums in all_sums:
+        models = sums.models
+        for column, info in enumerate(sums.metrics):
+            by_model = [of_model(sums, column, i, sampling) for i in range(len(models.runs))]
+            tests = [differences.of_means(sums, column, model) for model in models.compared()]
+            found[key_of(info.key, grouping)] = [
+                groups[0] if grouping is None else breakdown(labels[grouping], groups)
+                for groups in paired(by_model, models, tests)
             ]
     return found
 
 
-def line(names: Sequence[str | None], figure: Entry, runs: int) -> Entry:
-    """`names` has a value for each of `TEXT_COLUMNS`."""
-    difference = figure.get("difference") or dict.fromkeys(["value", "interval", "p_value"])
-    low, high = figure["interval"] or (None, None)
-    difference_low, difference_high = difference["interval"] or (None, None)
-    return dict(
-        zip(TEXT_COLUMNS, names, strict=True),
-        value=figure["value"], low=low, high=high, rows=figure["rows"], runs=runs,
-        difference=difference["value"], difference_low=difference_low,
-        difference_high=difference_high, p_value=difference["p_value"],
-        adjusted_p_value=difference.get("adjusted_p_value", difference["p_value"]),
-        std=figure.get("std"),
-    )  # fmt: skip
+def __getattr__(name: str) -> Any:  # old names
+    if name not in ("figures_in", "TEXT_COLUMNS"):
+        raise AttributeError(name)
+    from keras_topk.report.compute import table
 
-
-def figures_in(
-    data: Entry, metrics: Iterable[str], groupings: Iterable[str | None]
-) -> Iterator[tuple[tuple[str, str | None, str | None], Entry]]:
-    """Each figure among one model's entries, with its metric, grouping and group."""
-    for metric in dict.fromkeys(metrics):
-        for by in dict.fromkeys(groupings):
-            entry = data.get(key_of(metric, by))
-            if entry and (by is None) != ("groups" in entry):
-                for figure in entry.get("groups", [entry]):
-                    yield (metric, by, figure.get("label")), figure
-
-
-class MetricSums:
-    """A metric may skip rows that the others count, so each has sums of its own."""
-
-    def __init__(
-        self,
-        metrics: Sequence[ChosenMetric],
-        groupings: Mapping[str, Sequence[str]],
-        sampling: Sampling,
-        models: Models,
-    ) -> None:
-        self._groupings, self._sampling = groupings, sampling
-        counts = {None: 1} | {by: len(labels) for by, labels in groupings.items()}
-        self._sums = [
-            (by, Sums([metric.figure], sampling.unit, models, count))
-            for metric in metrics
-            if metric.is_mean
-            for by, count in counts.items()
-        ]
-
-    def add(self, rows: CountedRows) -> None:
-        for by, sums in self._sums:
-            is_skipped = np.isnan(rows.scores[0][sums.figures[0].key])
-            kept = np.flatnonzero(~is_skipped) if is_skipped.any() else ALL
-            sums.add(rows, None if by is None else rows.groups[by][kept], kept)
-
-    def finish(self) -> dict[str, list[Entry]]:
-        return by_key(self._sums, self._groupings, self._sampling)
+    return table.entries_in if name == "figures_in" else table.TEXT_COLUMNS

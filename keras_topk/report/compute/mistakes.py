@@ -1,126 +1,120 @@
-"""The top-1 mistakes: how wrong they are, which classes they confuse, and precision and F1."""
+"""The section on top-1 mistakes: how wrong they are, and which classes they confuse."""
 
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from keras_topk.report.compute import entries
+from keras_topk.report.compute.driver import ScoredChunk, Section
 from keras_topk.report.compute.entries import Entry
-from keras_topk.report.compute.estimates import without_interval
-from keras_topk.report.compute.figures import column
-from keras_topk.report.compute.labels import TopGuesses, VoteEntries
-from keras_topk.report.compute.sums import CountedRows, KeyedSums, Sampling, Sums
+from keras_topk.report.compute.keyed_sums import KeyedSums
+from keras_topk.report.compute.sampling import Sampling
+from keras_topk.report.compute.vote_entries import PredictedClasses, VoteEntries
 
-LISTED = 20
-LABEL_KINDS = "unanimous", "majority", "split"
-GUESS_KINDS = "runner_up", "other_voted", "unvoted"
-_MAX_PAIRS = 2**20  # every pair of 1,024 classes
-_MAX_MATRIX_CLASSES = 20
+LISTED = 20  # how many pairs of classes, or how many rows, a report lists
+_LABEL_KINDS = ("unanimous", "majority", "split")
+_PREDICTION_KINDS = ("runner_up", "other_voted", "unvoted")
+_MOST_PAIRS = 2**20  # every pair of 1,024 classes
+_MOST_CLASSES_IN_MATRIX = 20
 
 
-class Mistakes:
-    def __init__(self, classes: int) -> None:
-        self._classes = classes
-        self._kinds = np.zeros(len(LABEL_KINDS) * len(GUESS_KINDS))
+class Mistakes(Section):
+    """Sums the weight of the mistakes by their kind, and by their true and predicted class."""
+
+    def __init__(self, class_names: Sequence[str], sampling: Sampling) -> None:
+        self._names = class_names
+        self._classes = len(class_names)
+        self._sampling = sampling
+        self._kinds = np.zeros((len(_LABEL_KINDS), len(_PREDICTION_KINDS)))
         self._pairs = KeyedSums(1)
-        self._matrix = np.zeros((classes, classes)) if classes <= _MAX_MATRIX_CLASSES else None
-        self._changes: Counter[str] = Counter()
+        has_matrix = self._classes <= _MOST_CLASSES_IN_MATRIX
+        self._matrix = np.zeros((self._classes, self._classes)) if has_matrix else None
 
-    def add_changes(self, ours: TopGuesses, theirs: TopGuesses) -> None:
-        """Counts rows, whatever they weigh, that only one of the two models gets right."""
-        gains = ours.mean(ours.is_right) - theirs.mean(theirs.is_right)
-        fixed, broken = float(gains.clip(min=0).sum()), float((-gains).clip(min=0).sum())
-        self._changes.update({"fixed": fixed, "broken": broken})
+    def add(self, scored: ScoredChunk) -> None:
+        votes = scored.votes
+        predicted = scored.predicted[0]
+        # These two have a value for each predicted class, so a row with tied scores has several.
+        weights = scored.rows.weights[predicted.row] * predicted.part
+        missed = np.where(predicted.is_right, 0.0, weights)
 
-    def add(self, votes: VoteEntries, guesses: TopGuesses, weights: np.ndarray) -> None:
-        weight = weights[guesses.row] * guesses.part
-        missed = weight * ~guesses.is_right
-        has_majority = votes.most > (0.5 + 1e-6) * votes.total
-        label_kind = np.where(votes.classes == 1, 0, np.where(has_majority, 1, 2))
-        is_runner_up = guesses.votes == votes.runner_up[guesses.row]
-        guess_kind = np.where(guesses.votes == 0, 2, np.where(is_runner_up, 0, 1))
-        kinds = label_kind[guesses.row] * len(GUESS_KINDS) + guess_kind
-        self._kinds += np.bincount(kinds, missed, len(self._kinds))
-        self._add_pairs(votes, guesses, missed)
+        self._add_kinds(votes, predicted, missed)
+        self._add_pairs(votes, predicted, missed)
         if self._matrix is not None:
-            leaders, wrong = np.zeros((2, len(weights), self._classes))
-            leaders[votes.leader_row, votes.leader] = votes.leader_part
-            wrong[guesses.row, guesses.column] = missed
-            right = np.bincount(guesses.column, weight - missed, self._classes)
-            self._matrix += leaders.T @ wrong + np.diag(right)
+            true = np.zeros((len(votes.total), self._classes))
+            true[votes.true_row, votes.true_class] = votes.true_part
+            wrong = np.zeros_like(true)
+            wrong[predicted.row, predicted.column] = missed
+            right = np.bincount(predicted.column, weights - missed, self._classes)
+            self._matrix += true.T @ wrong + np.diag(right)
 
-    def _add_pairs(self, votes: VoteEntries, guesses: TopGuesses, missed: np.ndarray) -> None:
-        # A tie for the best score names no class to be confused with.
-        guess, weight = np.zeros(len(votes.total), int), np.zeros(len(votes.total))
-        guess[guesses.row], weight[guesses.row] = guesses.column, missed * (guesses.part == 1)
-        pairs = votes.leader * self._classes + guess[votes.leader_row]
-        weights = weight[votes.leader_row] * votes.leader_part
+    def _add_kinds(
+        self, votes: VoteEntries, predicted: PredictedClasses, missed: np.ndarray
+    ) -> None:
+        """The kinds are numbered by their places in `_LABEL_KINDS` and `_PREDICTION_KINDS`."""
+        has_majority = votes.most > (0.5 + 1e-6) * votes.total
+        label_kind = np.where(votes.voted_class_count == 1, 0, np.where(has_majority, 1, 2))
+        is_runner_up = predicted.votes == votes.runner_up[predicted.row]
+        prediction_kind = np.where(predicted.votes == 0, 2, np.where(is_runner_up, 0, 1))
+        cells = label_kind[predicted.row] * len(_PREDICTION_KINDS) + prediction_kind
+        self._kinds += np.bincount(cells, missed, self._kinds.size).reshape(self._kinds.shape)
+
+    def _add_pairs(
+        self, votes: VoteEntries, predicted: PredictedClasses, missed: np.ndarray
+    ) -> None:
+        predicted_class = np.zeros(len(votes.total), int)
+        predicted_class[predicted.row] = predicted.column
+        # A tie for the highest score names no class to be confused with.
+        row_weights = np.zeros(len(votes.total))
+        row_weights[predicted.row] = np.where(predicted.part == 1, missed, 0.0)
+
+        pairs = votes.true_class * self._classes + predicted_class[votes.true_row]
+        weights = row_weights[votes.true_row] * votes.true_part
         self._pairs.add(pairs[weights > 0], weights[None, weights > 0])
-        if self._pairs.size > _MAX_PAIRS:
+        if self._pairs.size > _MOST_PAIRS:  # To bound the memory, forget the rarer half.
             pairs, sums = self._pairs.merged()
-            kept = np.sort(np.argpartition(-sums[0], _MAX_PAIRS // 2)[: _MAX_PAIRS // 2])
+            kept = np.sort(np.argpartition(-sums[0], _MOST_PAIRS // 2)[: _MOST_PAIRS // 2])
             self._pairs.replace(pairs[kept], sums[:, kept])
 
-    def finish(self, names: Sequence[str], weight_scale: float) -> dict[str, Any]:
-        kinds = self._kinds.reshape(len(LABEL_KINDS), -1) * weight_scale
-        pairs, (counts,) = self._pairs.merged()
-        top = np.argsort(-counts, kind="stable")[:LISTED]
-        labels, guesses = np.divmod(pairs[top], self._classes)
-        matrix = None if self._matrix is None else (self._matrix * weight_scale).tolist()
-        return {
+    def _confused_pairs(self) -> list[Entry]:
+        pairs, (weights,) = self._pairs.merged()
+        return [
+            {
+                "label": self._names[pairs[i] // self._classes],
+                "guess": self._names[pairs[i] % self._classes],
+                "count": float(weights[i] * self._sampling.weight_scale),
+            }
+            for i in np.argsort(-weights, kind="stable")[:LISTED]
+        ]
+
+    def finish(self) -> Entry:
+        scale = self._sampling.weight_scale
+        kinds = self._kinds * scale
+        runner_up, other_voted, unvoted = kinds.sum(0).tolist()
+        mistakes = {
             "total": float(kinds.sum()),
-            "chose_some_votes": float(kinds[:, :2].sum()),
-            "chose_no_votes": float(kinds[:, 2].sum()),
+            "chose_some_votes": runner_up + other_voted,
+            "chose_no_votes": unvoted,
             "by_label": {
-                label: dict(zip(GUESS_KINDS, line, strict=True))
-                for label, line in zip(LABEL_KINDS, kinds.tolist(), strict=True)
+                label_kind: dict(zip(_PREDICTION_KINDS, line, strict=True))
+                for label_kind, line in zip(_LABEL_KINDS, kinds.tolist(), strict=True)
             },
-            "confusion_matrix": matrix,
-            "confused_pairs": [
-                {"label": names[label], "guess": names[guess], "count": float(count * weight_scale)}
-                for label, guess, count in zip(labels, guesses, counts[top], strict=True)
-            ],
-            **self._changes,
+            "confusion_matrix": None if self._matrix is None else (self._matrix * scale).tolist(),
+            "confused_pairs": self._confused_pairs(),
         }
+        return {"mistakes": mistakes}
 
 
-class Precision:
-    """For one model. It keeps only the confusion matrix's diagonal and margins.
+class FixedAndBroken(Section):
+    """Counts the rows that only the model, or only the reference, gets right, unweighted."""
 
-    A right guess counts for its class. A wrong one is missed by the label's leaders, in parts.
-    """
+    def __init__(self) -> None:
+        self._fixed = 0.0
+        self._broken = 0.0
 
-    def __init__(self, classes: int, sampling: Sampling) -> None:
-        self._sampling = sampling
-        self._guessed = Sums([column("is_right")], None, groups=classes)
-        self._missed = Sums([], None, groups=classes)
+    def add(self, scored: ScoredChunk) -> None:
+        ours, theirs = scored.predicted
+        gains = ours.mean(ours.is_right) - theirs.mean(theirs.is_right)
+        self._fixed += float(gains.clip(min=0).sum())
+        self._broken += float((-gains).clip(min=0).sum())
 
-    def add(self, rows: CountedRows, votes: VoteEntries, guesses: TopGuesses) -> None:
-        weights = rows.weights[guesses.row]
-        by_guess = CountedRows([{"is_right": guesses.is_right}], weights, guesses.row, {})
-        self._guessed.add(by_guess, guesses.column, parts=guesses.part)
-        missed = guesses.mean(~guesses.is_right)[votes.leader_row] * votes.leader_part
-        self._missed.add(rows, votes.leader, votes.leader_row, missed)
-
-    @np.errstate(invalid="ignore")  # a class that is neither a label nor a guess is a gap
-    def finish(self, ignored: Sequence[int]) -> tuple[list[Entry], list[Entry], Entry]:
-        """Precision and F1 for each class, and macro F1. An ignored class has no F1."""
-        guessed, missed, scale = self._guessed, self._missed, self._sampling.weight_scale
-        right, involved = guessed.s[0, 0], guessed.w + missed.w
-        f1 = np.where(np.isin(range(len(right)), ignored), np.nan, 2 * right / (right + involved))
-        macro = {"value": float(np.nanmean(f1)), "interval": None}
-        macro |= {"rows": float(guessed.rows.sum()), "support": float(guessed.w.sum() * scale)}
-        rows = guessed.rows + missed.rows
-        by_class = entries.listed(without_interval(f1), rows=rows, support=involved * scale)
-        return entries.of_model(guessed, 0, 0, self._sampling), by_class, macro
-
-
-def precision_entries(models: list[Precision], names: list[str], ignored: Sequence[int]) -> Entry:
-    precision, f1, macro = zip(*(model.finish(ignored) for model in models), strict=True)
-    return {
-        "macro_f1": entries.unpaired(*macro),
-        "precision_by_class": entries.breakdown(names, list(map(entries.unpaired, *precision))),
-        "f1_by_class": entries.breakdown(names, list(map(entries.unpaired, *f1))),
-    }
+    def finish(self) -> Entry:
+        return {"mistakes": {"fixed": self._fixed, "broken": self._broken}}
