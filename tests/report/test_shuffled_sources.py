@@ -89,3 +89,42 @@ def test_a_datasets_labels_keep_its_own_names_in_any_order():
     assert (
         report_on(dataset, class_names=map(chr, range(65, 65 + CLASSES)))["class_names"][0] == "A"
     )
+
+
+@pytest.mark.any_backend
+def test_grain_that_shuffles_is_refused(tmp_path):
+    grain = pytest.importorskip("grain")
+    samples = list(zip(ONE_HOT, IDS, strict=True))
+    rows = grain.MapDataset.source(samples)
+
+    def loader(shuffle):
+        sampler = grain.samplers.IndexSampler(48, shuffle=shuffle, num_epochs=1, seed=0)
+        batches = [grain.transforms.Batch(8)]
+        return grain.DataLoader(data_source=samples, sampler=sampler, operations=batches)
+
+    shuffled = rows.shuffle(seed=0)
+    for source in (shuffled.batch(8), shuffled.to_iter_dataset().batch(8), loader(True)):
+        with pytest.raises(ValueError, match="shuffles"):
+            report_on(source, groups={"class_id": IDS})
+        assert report_on(source)["rows"] == 48
+    augmented = rows.random_map(lambda row, rng: (row[0] * rng.uniform(0.95, 1), row[1]), seed=0)
+    for source in (rows.batch(8), augmented.to_iter_dataset().batch(8), loader(False)):
+        difference = report_on(source, reference=ONE_HOT)["top_1_accuracy"]["difference"]
+        assert difference["value"] == 0
+    with pytest.raises(ValueError, match="never ends"):
+        report_on(rows.batch(8).repeat())
+
+    for i in range(8):
+        (folder := tmp_path / "ab"[i % 2]).mkdir(exist_ok=True)
+        keras.utils.save_img(folder / f"{i}.png", np.full((4, 4, 3), 30 * i), scale=False)
+    model = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(2, "softmax")])
+
+    def report_on_images(shuffle):
+        images = keras.utils.image_dataset_from_directory(
+            tmp_path, image_size=(4, 4), shuffle=shuffle, format="grain", verbose=False
+        )
+        return kt.Report.from_model(model, images, groups={"site": [*"aaaabbbb"]}, verbose=False)
+
+    with pytest.raises(ValueError, match=r"`groups.*shuffle=False"):
+        report_on_images(shuffle=True)
+    assert report_on_images(shuffle=False).to_dict()["rows"] == 8
