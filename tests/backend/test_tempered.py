@@ -56,7 +56,7 @@ def assert_equals_scipy(results, votes, scores, from_logits):
 
 
 @pytest.mark.parametrize("from_logits", [True, False])
-@pytest.mark.parametrize("shape", [(32, 10), (37, 20_011)], ids=str)
+@pytest.mark.parametrize("shape", [(32, 10), (37, 30_011)], ids=str)
 def test_tuned_kernel_equals_scipy(rng, shape, from_logits):
     batch = (*make_batch(rng, shape, from_logits), from_logits)
     assert_equals_scipy(both_sums(*batch), *batch)

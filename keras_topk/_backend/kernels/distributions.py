@@ -125,10 +125,10 @@ class Distributions(Passes):
             return ops.side_by_side([self.sum(x) for x in masses])
 
         gaps = self.gaps(q)
-        is_lower = ops.cast(self.greater(0 * ops.ones_like(gaps[:, :1]), gaps), ops.float32)
-        also_best = self.sum(1 - is_lower) - 1  # classes that tie with the best one
-        hottest = (TEMPERATURES[-1], TEMPERATURES[-2])
-        masses = [self.exp(gaps * (1 / temperature)) * is_lower for temperature in hottest]
+        is_best = self.equal(gaps, 0 * ops.ones_like(gaps[:, :1]))
+        also_best = self.count(is_best) - 1  # classes that tie with the best one
+        others = self.without_mass(is_best, gaps)
+        masses = [self.tempered_masses(others, TEMPERATURES[i]) for i in (-1, -2)]
         first_sums = row_sums(masses)
         later_sums = self.loop(halve, masses, len(TEMPERATURES) // 2)
         hottest_first = ops.concat([first_sums, later_sums], 1)[:, : len(TEMPERATURES)]

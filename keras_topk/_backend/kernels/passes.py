@@ -18,7 +18,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from keras_topk._backend import ops
-from keras_topk._backend.kernels.results import Shares, Span, Tempered
+from keras_topk._backend.kernels.results import LOG_OF_ZERO, Shares, Span, Tempered
 from keras_topk._backend.ops import Tensor
 
 # One turn of a loop: from (carry, index) to (the next carry, a few columns).
@@ -161,9 +161,13 @@ class Passes:
         """Returns the gap of every class."""
         return q.gap_of(q.matrix)
 
-    def exp(self, x: Tensor) -> Tensor:
-        """Returns exp(x) for x <= 0, and may overwrite `x`. Below 1e-18 the result may be 0."""
-        return ops.exp(x)
+    def without_mass(self, flags: Tensor, gaps: Tensor) -> Tensor:
+        """Returns the gaps with log(0) where they are flagged, and may overwrite them."""
+        return ops.where(flags, LOG_OF_ZERO, gaps)
+
+    def tempered_masses(self, gaps: Tensor, temperature: float) -> Tensor:
+        """Returns exp(gap / temperature). Below 1e-18 the result may be 0."""
+        return ops.exp(gaps * (1 / temperature))
 
     def square(self, x: Tensor) -> Tensor:
         """Returns x * x, and may overwrite `x`. Below 1e-18 the result may be 0."""
