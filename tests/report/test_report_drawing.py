@@ -1,4 +1,4 @@
-"""The report as text, figure and page."""
+"""The report as text, picture and page."""
 
 import itertools
 import json
@@ -14,9 +14,9 @@ import pytest
 from matplotlib import pyplot
 
 import keras_topk as kt
-from keras_topk.report.compute.figures import FIGURES, Figure
-from keras_topk.report.draw import layout
-from keras_topk.report.text import tables
+from keras_topk.report.compute.metric_table import REPORT_METRICS, MetricInfo
+from keras_topk.report.draw import content, picture
+from keras_topk.report.text import printing
 
 pytestmark = pytest.mark.slow
 matplotlib.use("agg")
@@ -25,11 +25,16 @@ NAMES = ["<script>alert(1)</script>", r"$\frac$ or $5", 'it\'s "so"', "café & c
 TITLE = "<b>$5 and $6</b>"
 
 
+def with_noise(rng, truth, spread):
+    scores = truth * rng.lognormal(0, spread, truth.shape)
+    return scores / scores.sum(1, keepdims=True)
+
+
 def make_report(classes):
     """A report on that many classes, or a comparison of several models."""
     rng = np.random.default_rng(0)
     if classes == "comparison":
-        runs = {(name, run): rng.random((300, 3)) for name in NAMES for run in range(2)}
+        runs = {(name, run): rng.dirichlet([1, 1, 1], 300) for name in NAMES for run in range(2)}
         groups = {"<b>site</b>": rng.choice(NAMES, 300)}
         return kt.compare(rng.integers(3, size=300), runs, groups=groups, title=TITLE)
     names = [*NAMES, *(f"class {i}" for i in range(len(NAMES), classes))][:classes]
@@ -37,11 +42,11 @@ def make_report(classes):
     history = {"val_top_1_accuracy": [0.4, 0.5, 0.6], "top_1_accuracy_by_class": [0.1, 0.2, 0.3]}
     history |= {"loss": [90, 50, 30], "brier_score": [0.6, 0.5, 0.4]}
     history |= {f"top_1_accuracy_by_class_{name}": rng.random(3) for name in names}
-    scores = truth * rng.lognormal(0, 1.5, truth.shape)
+    scores = with_noise(rng, truth, 1.5)
     options = {"class_names": names, "history": history, "title": TITLE}
     if classes == 10:
         options |= {
-            "reference": truth * rng.lognormal(0, 2, truth.shape),
+            "reference": with_noise(rng, truth, 2),
             "groups": {"<b>site</b>\x00": rng.choice([*NAMES, "bell\x07"], 3000)},
             "ids": [f"<i>{i}</i>" for i in range(3000)],
             "examples": ["<img src=x> $1\n"] * 3000,
@@ -102,11 +107,13 @@ def test_page_in_a_browser(browser, saved_page, width):
     assert events == [path.as_uri()]
     assert page.locator("script").count() == 0
     assert page.title() == page.locator("h1").text_content() == TITLE
+    assert page.locator(".summary p").first.bounding_box()["y"] < 600  # on the first screen
     if classes != "comparison":
+        assert page.locator(".tiles strong").count() == 4
         for section in page.locator("section").all():
             assert section.locator("h2 + p").count() == 1
             assert section.locator("svg:visible").count() in (1, 2)
-        assert page.locator("section").count() == 4 + (classes == 10)
+        assert page.locator("section").count() == 5 + (classes == 10)
     page.evaluate("document.querySelectorAll('details').forEach(x => x.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("details").evaluate_all(
@@ -159,27 +166,24 @@ def test_panels_that_say_nothing_are_left_out(smoothing):
     assert [axes.get_title() for axes in report.plot().axes] == [
         "Metrics and baselines",
         "Errors and baselines",
-        "Cross-entropy and baselines",
-        *["Room for improvement"] * bool(smoothing),
-        "Top-k accuracy",
-        "Top-1 by class",
+        "Top-1 accuracy by class",
         "Confusion matrix",
-        "Most confused pairs",
     ]
     assert ("top_1_label_share" in str(report)) == bool(smoothing)
 
 
 @pytest.mark.parametrize("classes", [6, 10])
 def test_top_5_is_shown_only_among_many_classes(rng, classes):
-    report = kt.Report.from_predictions(np.arange(classes), rng.random((classes, classes)))
+    report = kt.Report.from_predictions(np.arange(classes), rng.dirichlet([1] * classes, classes))
     assert ("top_5_accuracy" in str(report)) == (classes == 10)
 
 
-def test_a_new_figure_shows_up_by_itself(reports, monkeypatch):
-    monkeypatch.setitem(FIGURES, "new", Figure("new", "Novelty", "Is new.", None, "down", (0, 1)))
+def test_a_new_metric_shows_up_by_itself(reports, monkeypatch):
+    metric = MetricInfo("new", "Novelty", "Is new.", None, "down", (0, 1))
+    monkeypatch.setitem(REPORT_METRICS, "new", metric)
     data = reports[2].to_dict() | {"new": {"value": 0.5, "interval": None}}
-    assert "new " in tables.as_text(data, {}, None)
-    figure = layout.in_pyplot(layout.of_report(data, {}, None), "errors")
+    assert "new " in printing.report_as_text(data, {}, None)
+    figure = picture.in_pyplot(content.of_report(data, {}, None), "errors")
     assert "Novelty" in [x.get_text() for x in figure.axes[0].texts]
 
 
@@ -229,7 +233,9 @@ def test_one_row_with_an_infinite_cross_entropy_is_drawn():
 def test_a_choice_of_panels(reports):
     figure = reports[10].plot(panels=["reliability", "metrics"])
     assert [axes.get_title() for axes in figure.axes] == ["Reliability", "Metrics and baselines"]
-    with pytest.raises(ValueError, match=r"panels are .*'confused_pairs'.*Received"):
+    with pytest.raises(
+        ValueError, match=r"panels that these results have: .*'confused_pairs'.*Received"
+    ):
         reports[1000].plot(panels=["confusion_matrix"])
 
 
@@ -243,7 +249,7 @@ def test_a_metric_keeps_its_colour_and_marker(reports):
 def test_groups_are_shown_worst_first():
     sites = {"site": ["good", "bad", "middling", "middling"]}
     report = kt.Report.from_predictions([0, 1, 0, 1], [[0.8, 0.2]] * 4, groups=sites)
-    table = str(report).partition("Top-1 by site")[2].splitlines()
+    table = str(report).partition("Top-1 accuracy by site")[2].splitlines()
     assert [line.split()[0] for line in table[2:5]] == ["bad", "middling", "good"]
 
 
@@ -259,7 +265,7 @@ def test_the_text_needs_no_more_of_a_terminal_than_the_users_names_do():
     options = {"class_names": ["a" * 99, "b"], "examples": ["c" * 999] * 60}
     labels = [0] * 40 + [1] * 20
     text = str(kt.Report.from_predictions(labels, [[0.8, 0.2]] * 60, **options))
-    assert all(part in text for part in ('aaa..." scores', '"b" stands', "ccc..."))
+    assert all(part in " ".join(text.split()) for part in ('aaa..." would', '"b" stands', "ccc..."))
     assert text.isascii()
 
 
@@ -277,7 +283,7 @@ def test_control_characters_break_no_file(tmp_path):
 
 def test_many_classes_show_the_worst_and_keep_the_rest(reports):
     assert "worst 10 of" in str(reports[1000])
-    assert len(str(reports[1000]).splitlines()) < 90
+    assert len(str(reports[1000]).splitlines()) < 125
     assert len(reports[1000].to_dict()["top_1_accuracy_by_class"]["groups"]) == 1000
 
 
@@ -321,9 +327,7 @@ def test_a_failed_save_leaves_the_old_file(reports, tmp_path, monkeypatch):
 @pytest.mark.parametrize("missing", ["matplotlib", "jinja2"])
 def test_a_missing_extra_is_named(reports, tmp_path, monkeypatch, missing):
     monkeypatch.setitem(sys.modules, missing, None)
-    for module in ("draw.page", "draw.layout", "draw.panels"):
-        monkeypatch.delitem(sys.modules, f"keras_topk.report.{module}", raising=False)
-        monkeypatch.delattr(f"keras_topk.report.{module}", raising=False)
+    monkeypatch.delitem(sys.modules, "keras_topk.report.draw.page", raising=False)
     with pytest.raises(ImportError, match=rf"(?s){missing}.*keras-topk\[report\]"):
         reports[2].save(tmp_path / "report.html")
     assert reports[2]._repr_html_() is None

@@ -29,7 +29,7 @@ def words_of(report):
 
 
 def colour_model():
-    """Guesses an image's strongest channel."""
+    """Predicts an image's strongest channel."""
     return keras.Sequential([keras.layers.GlobalAveragePooling2D(), keras.layers.Softmax()])
 
 
@@ -103,11 +103,18 @@ def test_tokens_lead_with_perplexity(rng):
     labels, logits = rng.integers(0, 50, (20, 8)), rng.normal(size=(20, 8, 50))
     better = logits + 2 * np.eye(50)[labels]
     report = kt.Report.from_predictions(labels, better, reference=logits, from_logits=True)
-    value = float(re.match(r"Perplexity is ([\d.]+) \(95%", repr(report))[1])
+    value = float(re.search(r"How good is it\?\n- Perplexity is ([\d.]+) \(95%", repr(report))[1])
     assert value == close(float(kt.Perplexity(from_logits=True)(labels, better)), 1e-3)
     assert "better than the reference on perplexity" in repr(report)
     for text in (words_of(report), repr(report)):
-        assert not re.search("(?i)vote|macro", text)
+        assert not re.search("(?i)vote", text)
+
+
+@pytest.mark.parametrize(("classes", "is_shown"), [(20, True), (21, True), (1001, False)])
+def test_a_tagger_keeps_its_macro_f1_and_a_vocabulary_has_none(rng, classes, is_shown):
+    labels, logits = rng.integers(0, classes, (4, 8)), rng.normal(size=(4, 8, classes))
+    report = kt.Report.from_predictions(labels, logits, from_logits=True)
+    assert ("macro_f1" in repr(report)) == is_shown
     assert "macro_f1" in report.to_dict()
 
 
@@ -128,7 +135,7 @@ def test_the_panels_show_what_they_should():
     confusion, errors, entropy, epochs = report.plot(names).axes
     matrix = np.array(report.to_dict()["mistakes"]["confusion_matrix"])
     assert np.diag(matrix).all()
-    shades = confusion.collections[0].get_array().filled(0)
+    shades = confusion.collections[0].get_array()
     np.testing.assert_allclose(shades, matrix / matrix.sum(1, keepdims=True))
     assert all(
         y % 1 == 0 for line in errors.lines if line.get_marker() in "^v" for y in line.get_ydata()

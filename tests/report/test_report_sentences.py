@@ -10,8 +10,12 @@ from keras_topk.report.text import formats
 
 pytestmark = pytest.mark.any_backend
 RIGHT, WRONG = [0.8, 0.2], [0.2, 0.8]
-SEED = "another seed may differ"
+SEED = "so another seed may give another result"
 NOT_EQUAL = "may still differ"
+
+
+def in_one_line(text):
+    return " ".join(str(text).split())
 
 
 def printed(*args, **options):
@@ -19,7 +23,8 @@ def printed(*args, **options):
 
 
 def conclusions(*args, **options):
-    return printed(*args, **options).partition("\n\n")[0]
+    """What is printed above the tables, as one line."""
+    return in_one_line(printed(*args, **options).partition("\nAll metrics\n")[0])
 
 
 def table(text, title):
@@ -52,14 +57,14 @@ def test_many_rows_give_a_verdict_that_names_its_single_run(ours, theirs, word):
 
 def test_brier_gets_a_verdict_where_the_accuracy_has_none():
     text = conclusions([[7, 3]] * 200, [[0.99, 0.01]] * 200, reference=[[0.7, 0.3]] * 200)
-    assert "worse than the reference on Brier score; on label share this test cannot tell" in text
+    assert "worse than the reference on Brier score; on label share the data cannot tell" in text
     assert "Brier score is 0.588 against the reference's 0.420" in text
 
 
-def test_figures_that_disagree_are_said_to():
+def test_a_gain_beside_a_loss_is_called_mixed():
     timid, bold = [[0.51, 0.49]] * 200, [[0.99, 0.01]] * 180 + [[0.4, 0.6]] * 20
     assert (
-        "The figures disagree: the model is better than the reference on top-1 accuracy, but worse "
+        "The result is mixed: the model is better than the reference on top-1 accuracy, but worse "
         "on Brier score."
     ) in conclusions([0] * 200, timid, reference=bold)
 
@@ -74,19 +79,19 @@ def test_each_own_metric_is_judged_in_its_direction(direction, word):
 @pytest.mark.parametrize(
     ("label", "expected"),
     [
-        ([2, 1], "no verdict by mine: with 3 votes a row"),
+        ([2, 1], "no verdict by mine: with only 3 votes per row"),
         ([40, 20], "better than the reference on mine"),
         ([0.7, 0.3], "Trust mine only if the labels are exact"),
     ],
 )
 @pytest.mark.parametrize("kind", [kt.DistributionOverlap, kt.JensenShannonDistance])
-def test_few_votes_give_no_verdict_by_a_figure_that_needs_many(kind, label, expected):
+def test_few_votes_give_no_verdict_by_a_metric_that_needs_many(kind, label, expected):
     labels, ours, theirs = [label] * 50, [RIGHT] * 50, [WRONG] * 50
     options = {"metrics": [kind(name="mine")]}
     text = conclusions(labels, ours, reference=theirs, **options)
     assert expected in text
     assert ("on mine" in text) != ("no verdict" in expected)
-    text = str(kt.compare(labels, {"old": theirs, "new": ours}, **options))
+    text = in_one_line(kt.compare(labels, {"old": theirs, "new": ours}, **options))
     assert expected.replace("the reference", '"old"') in text
     assert ("on mine" in text) != ("no verdict" in expected)
 
@@ -94,26 +99,30 @@ def test_few_votes_give_no_verdict_by_a_figure_that_needs_many(kind, label, expe
 def test_a_hard_label_is_too_few_votes():
     own = [kt.DistributionOverlap(name="mine")]
     text = conclusions([0] * 50, [RIGHT] * 50, reference=[WRONG] * 50, metrics=own)
-    assert "no verdict by mine: with 1 vote a row" in text
+    assert "no verdict by mine: with only 1 vote per row" in text
 
 
 @pytest.mark.parametrize("rows", [2, 200])
-def test_votes_lead_with_agreement(rows):
-    first = conclusions([[3, 1]] * rows, [RIGHT] * rows).splitlines()[0]
-    assert first == (
-        "The model agrees with a voter 75.0% of the time; two voters agree 50.0% of the time."
-    )
+def test_votes_lead_with_how_often_the_model_matches_a_voter(rows):
+    assert (
+        "How good is it? - The model picks the same class as a voter 75.0% of the time. Two voters "
+        "pick the same class 50.0% of the time."
+    ) in conclusions([[3, 1]] * rows, [RIGHT] * rows)
 
 
 def test_two_voters_are_set_beside_the_model_on_the_same_rows():
-    first = conclusions([[3, 1], [0, 1]], [RIGHT] * 2).splitlines()[0]
-    assert "a voter 37.5% of the time" in first
-    assert "two votes or more that is 75.0%, and two voters agree 50.0%" in first
+    text = conclusions([[3, 1], [0, 1]], [RIGHT] * 2)
+    assert "a voter 37.5% of the time" in text
+    assert "or more it does so 75.0% of the time, and two voters pick the same class 50.0%" in text
 
 
 @pytest.mark.parametrize(
     ("guess", "rows", "expected"),
-    [(RIGHT, 99, "is ahead."), (WRONG, 99, "is behind."), (RIGHT, 2, "cannot tell which is ahead")],
+    [
+        (RIGHT, 99, "is ahead of"),
+        (WRONG, 99, "is behind a"),
+        (RIGHT, 2, "cannot tell which is ahead"),
+    ],
 )
 def test_the_verdict_against_one_voter(guess, rows, expected):
     assert expected in conclusions([[4, 1]] * rows, [guess] * rows)
@@ -121,8 +130,8 @@ def test_the_verdict_against_one_voter(guess, rows, expected):
 
 def test_ties_are_named_only_where_they_lift_top_1():
     text = conclusions([[2, 2, 0], [0, 3, 0]], [[0.6, 0.3, 0.1]] * 2)
-    assert "tied in 1 row of 2" in text
-    assert "at random, top-1 is 25.0%" in text
+    assert "In 1 of the 2 rows, the label has several classes tied" in text
+    assert "at random, top-1 accuracy would be 25.0%" in text
     assert "tied" not in conclusions([[2, 2, 0], [0, 3, 0]], [[0.1, 0.3, 0.6]] * 2)
 
 
@@ -136,23 +145,23 @@ def test_multi_hot_labels_get_no_sentence_about_probabilities(rows):
 @pytest.mark.parametrize(
     ("labels", "options", "expected"),
     [
-        ([0, 1], {}, "one right class a row."),
-        ([[3, 1], [5, 2]], {}, "votes, 4 to 7 a row. If they are percentages or grades, pass"),
-        ([RIGHT] * 2, {"voters": 5}, "votes, 5 a row."),
-        ([RIGHT] * 2, {}, "shares. If they are shares of votes, pass their number as voters="),
-        ([[80, 20]] * 2, {"voters": False}, "weights and not as votes"),
+        ([0, 1], {}, "one true class per row."),
+        ([[3, 1], [5, 2]], {}, "votes, 4 to 7 per row. If they are percentages or grades, pass"),
+        ([RIGHT] * 2, {"voters": 5}, "votes, 5 per row."),
+        ([RIGHT] * 2, {}, "shares of each class. If they are shares of votes, pass the number"),
+        ([[80, 20]] * 2, {"voters": False}, "a weight for each class, and not as votes"),
         ([[1, 1], [0, 1]], {}, "multi-hot"),
     ],
 )
 def test_one_line_says_how_the_labels_were_read(labels, options, expected):
-    text = printed(labels, [RIGHT] * 2, **options)
+    text = conclusions(labels, [RIGHT] * 2, **options)
     assert f"Labels were read as {expected}" in text
-    assert ("agrees with a voter" in text) == expected.startswith("votes")
+    assert ("same class as a voter" in text) == expected.startswith("votes")
 
 
 def test_a_sigmoid_model_is_calibrated_on_its_probability():
     text = conclusions([1, 0, 0, 0], [0.9, 0.3, 0.2, 0.2], class_names=["no", "yes"])
-    assert 'gives "yes" a probability of 40.0%, and its share of the labels is 25.0%' in text
+    assert 'gives "yes" a probability of 40.0%, and that class makes up 25.0%' in text
 
 
 def test_rounding_makes_no_sentence_false():
@@ -185,8 +194,8 @@ def test_equal_groups_are_not_blamed_and_a_weak_one_is(rng):
         scores = np.where(is_right[:, None], RIGHT, WRONG)
         return conclusions([0] * 4000, scores, groups={"site": sites})
 
-    assert "singles out no class or group" in about(is_right)
-    assert '"7" stands out: its top-1 is 0.0% on 20 rows' in about(is_right & (sites != 7))
+    assert "No class or group is below" in about(is_right)
+    assert '"7" stands out: its top-1 accuracy is 0.0% on 20 rows' in about(is_right & (sites != 7))
     assert "stands out" not in conclusions([0, 1], [RIGHT] * 2)
 
 
@@ -195,11 +204,13 @@ def test_tiny_groups_do_not_hide_the_one_that_stands_out():
     scores = right_in(0, 15) + right_in(40, 100) + right_in(490, 500)
     text = printed([0] * 615, scores, groups={"site": sites})
     assert '"weak" stands out' in text
-    assert table(text, "Top-1 by site: worst 10 of 17 and one more")[-1][0] == "weak"
+    assert table(text, "Top-1 accuracy by site: worst 10 of 17 and one more")[-1][0] == "weak"
 
 
 def test_a_confusion_is_the_most_common_only_if_it_is_alone():
-    assert 'is to guess "1" for "0"' in conclusions([0, 0, 1], [WRONG, WRONG, RIGHT])
+    assert 'is to predict "1" when the true class is "0"' in conclusions(
+        [0, 0, 1], [WRONG, WRONG, RIGHT]
+    )
     assert "most common" not in conclusions([0, 1], [WRONG, RIGHT])
     assert "no top-1 mistake" in conclusions([0, 1], [RIGHT, WRONG])
 
@@ -213,9 +224,9 @@ def test_what_got_worse_is_listed():
     ours, theirs = right_in(70, 100), [WRONG] * 50 + [RIGHT] * 50
     options = {"groups": {"site": ["a"] * 50 + ["b"] * 50}, "examples": ["x"] * 70 + ["y"] * 30}
     text = printed([0] * 100, ours, reference=theirs, **options)
-    assert 'By site, top-1 fell for "b".' in text
-    assert "fixes 50 rows and breaks 30" in text
-    assert [row[:3] for row in table(text, "Where top-1 fell, by site")] == [
+    assert 'By site, top-1 accuracy is below the reference\'s for "b".' in text
+    assert "fixes 50 rows that the reference gets wrong, and breaks 30" in text
+    assert [row[:3] for row in table(text, "Where top-1 accuracy fell, by site")] == [
         ["b", "40.0%", "100.0%"]
     ]
     assert [row[1] for row in table(text, "Rows that got worse")[:10]] == ["y"] * 10
@@ -240,14 +251,14 @@ def test_each_model_gets_a_verdict_against_the_reference():
     assert lines[:3] == [
         '"b" is better than "a" on top-1 accuracy, Brier score and cross-entropy.',
         '"c" is worse than "a" on top-1 accuracy, Brier score and cross-entropy.',
-        'This test cannot tell whether "d" is better or worse than "a" on top-1 accuracy, Brier '
+        'The data cannot tell whether "d" is better or worse than "a" on top-1 accuracy, Brier '
         "score or cross-entropy.",
     ]
     assert NOT_EQUAL in lines[3]
-    assert f"one training run of each model: {SEED}" in lines[4]
+    assert f"one training run of each model, {SEED}" in lines[4]
 
 
-def test_a_comparison_goes_by_the_adjusted_p_value():
+def test_a_comparison_is_decided_by_the_adjusted_p_value():
     models = {"a": right_in(70, 100), "b": right_in(76, 100)}
     options = {"metrics": [kt.TopKCategoricalAccuracy(1)]}
     assert '"b" is better' in str(kt.compare([0] * 100, models, **options))
@@ -259,12 +270,12 @@ def test_only_a_model_with_a_single_run_is_warned_of():
     runs = {(name, run): right_in(70 + run, 100) for name in "ab" for run in range(2)}
     assert SEED not in str(kt.compare([0] * 100, runs))
     text = str(kt.compare([0] * 100, runs | {"c": right_in(9, 100)}))
-    assert f'one training run of "c": {SEED}' in text
+    assert f'one training run of "c", {SEED}' in text
 
 
 def test_a_comparison_of_two_rows_or_of_one_model_gives_no_verdict():
     text = str(kt.compare([0, 0], {"a": right_in(0, 2), "b": right_in(2, 2)}))
-    assert text.startswith('This test cannot tell whether "b"')
+    assert text.startswith('The data cannot tell whether "b"')
     text = str(kt.compare([0, 0], {"a": right_in(1, 2)}))
     assert text.startswith("Top-1 accuracy is 50.0% (95% interval 9.5% to 90.5%).")
     assert text.isascii()

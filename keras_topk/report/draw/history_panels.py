@@ -1,9 +1,8 @@
-"""Panels of the logs of `fit`."""
+"""Panels of what `fit` logged after each epoch."""
 
 import textwrap
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -11,74 +10,98 @@ from matplotlib.ticker import MaxNLocator
 
 from keras_topk.report.compute import history
 from keras_topk.report.compute.history import Curve
-from keras_topk.report.draw import marks
-from keras_topk.report.draw.marks import DARK, Panel, style_of
+from keras_topk.report.draw import marks, style
+from keras_topk.report.draw.panel import Panel, Place
+from keras_topk.report.draw.style import style_of
 from keras_topk.report.text.formats import Data, clipped
 from keras_topk.report.text.sentences import TRAINING
 
-_MOST_LOGS = 5
-_DASHES: list[Any] = ["-", "--", "-.", ":", (0, (6, 2, 1, 2, 1, 2))]
-
-
-def _label_epochs(axes: Axes, ylabel: str) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    axes.set(xlabel="Epoch", ylabel=ylabel)
-
-
-def _line(axes: Axes, curve: Curve, **style: Any) -> Line2D:
-    """With no marker, which could pass for the best epoch, unless it is a single point."""
-    return axes.plot(*curve, marker="o" if len(curve.values) == 1 else "", **style)[0]
-
-
-def _by_epoch(curves: dict[str, Curve], ylabel: str, axes: Axes) -> None:
-    names = list(dict.fromkeys(key.removeprefix("val_") for key in curves))[:_MOST_LOGS]
-    handles = {}
-    for place, name in enumerate(names):
-        color = style_of(name, spare=place)["color"]
-        for key, dashes in [(name, "--"), (f"val_{name}", "-")]:
-            if key in curves:
-                _line(axes, curves[key], color=color, linestyle=dashes, linewidth=1.2)
-        handles[clipped(name)] = Line2D([], [], color=color, linewidth=5)
-    if any(name in curves for name in names):
-        handles["training"] = Line2D([], [], color=DARK, linestyle="--")
-    if any(key.startswith("val_") for key in curves):
-        handles["validation"] = Line2D([], [], color=DARK)
-    peaks = [max(curve.values) for curve in curves.values()]
-    if axes.dataLim.y0 > 0 and max(peaks) > 20 * min(peaks):  # as perplexity beside Brier
-        axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:g}")
-        axes.minorticks_off()
-    _label_epochs(axes, ylabel)
-    marks.legend(axes, handles)
-
-
-def _classes_by_epoch(data: Data, name: str, curves: dict[str, Curve], axes: Axes) -> None:
-    metric = name.removeprefix("val_").removesuffix("_by_class")
-    sign = -1 if history.direction_of(data, metric) == "down" else 1
-    worst_first = sorted(curves, key=lambda c: sign * curves[c].values[-1])
-    color, handles = style_of(metric, spare=0)["color"], {}
-    for label, dashes in zip(worst_first, _DASHES, strict=False):
-        handles[clipped(label)] = _line(axes, curves[label], color=color, ls=dashes, zorder=3)
-    others = worst_first[len(handles) : 30]
-    for label in others:
-        key = "the others" if len(curves) <= 30 else f"next {len(others)} worst"
-        (handles[key],) = axes.plot(*curves[label], color=marks.LIGHT, linewidth=0.7)
-    _label_epochs(axes, textwrap.fill(clipped(name, 68), 34))
-    marks.legend(axes, handles)
+_MOST_LOGS = 5  # in one panel
+_MOST_CLASSES = 30  # in one panel, of which only the worst get a colour and a name
+_RATIO_FOR_LOG_SCALE = 20  # between two curves, such as perplexity beside the Brier score
 
 
 def panels(data: Data) -> Iterator[tuple[str, Panel]]:
+    """Yields each panel with its name."""
     if not data["history"]:
         return
-    for name, direction, title, better in [
-        ("errors_in_epochs", "down", "Loss and errors by epoch", "Lower is better"),
-        ("epochs", "up", "Accuracy by epoch", "Higher is better"),
-    ]:
-        if curves := history.overall_curves(data, direction):
-            draw = partial(_by_epoch, curves, better)
-            yield name, Panel(TRAINING, title, "What fit logged after each epoch.", draw)
+    logged = "What fit logged after each epoch."
+    if curves := history.overall_curves(data, "down"):
+        draw = partial(_draw_logs, curves, "Lower is better")
+        yield "errors_in_epochs", Panel(TRAINING, "Loss and errors by epoch", logged, draw)
+    if curves := history.overall_curves(data, "up"):
+        draw = partial(_draw_logs, curves, "Higher is better")
+        yield "epochs", Panel(TRAINING, "Accuracy by epoch", logged, draw)
+    if curves := history.agreement_curves(data):
+        agreement = Panel(
+            question=TRAINING,
+            title="Agreement by epoch",
+            caption="1 if one class has all the probability, 0 for an even split.",
+            draw=partial(_draw_logs, curves, "Agreement"),
+            place=Place.SECOND,
+        )
+        yield "agreement_in_epochs", agreement
     name, curves = history.class_curves(data["history"], data["class_names"])
     if curves:
-        definition = "What ByClass logged, with the worst classes named."
-        draw = partial(_classes_by_epoch, data, name, curves)
-        yield "classes_in_epochs", Panel(TRAINING, "Classes by epoch", definition, draw)
+        classes = Panel(
+            question=TRAINING,
+            title="Classes by epoch",
+            caption="What ByClass logged. The worst classes are in colour.",
+            draw=partial(_draw_classes, data, name, curves),
+            place=Place.SECOND,
+        )
+        yield "classes_in_epochs", classes
+
+
+def _finish_axes(axes: Axes, ylabel: str, handles: marks.Handles) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    axes.set(xlabel="Epoch", ylabel=ylabel)
+    marks.grid(axes)
+    marks.legend(axes, handles)
+
+
+def _line(axes: Axes, curve: Curve, colour: str, width: float, dashes: str = "-") -> Line2D:
+    # A marker could be taken for the best epoch, so only a curve of one point has one.
+    marker = "o" if len(curve.values) == 1 else ""
+    return axes.plot(
+        curve.epochs, curve.values, color=colour, linewidth=width, linestyle=dashes, marker=marker
+    )[0]
+
+
+def _draw_logs(curves: dict[str, Curve], ylabel: str, axes: Axes) -> None:
+    """Gives each log a colour, and draws it dashed for training and solid for validation."""
+    names = list(dict.fromkeys(key.removeprefix("val_") for key in curves))[:_MOST_LOGS]
+    handles = {}
+    for position, name in enumerate(names):
+        colour = style_of(name, spare=position)["color"]
+        for key, dashes in [(name, "--"), (f"val_{name}", "-")]:
+            if key in curves:
+                _line(axes, curves[key], colour, 1.4, dashes)
+        handles[clipped(name)] = Line2D([], [], color=colour, linewidth=5)
+    if any(name in curves for name in names):
+        handles["Training"] = Line2D([], [], color=style.GREY, linestyle="--")
+    if any(f"val_{name}" in curves for name in names):
+        handles["Validation"] = Line2D([], [], color=style.GREY)
+
+    peaks = [max(curve.values) for curve in curves.values()]
+    if axes.dataLim.y0 > 0 and max(peaks) > _RATIO_FOR_LOG_SCALE * min(peaks):
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
+    _finish_axes(axes, ylabel, handles)
+
+
+def _draw_classes(data: Data, name: str, curves: dict[str, Curve], axes: Axes) -> None:
+    metric = name.removeprefix("val_").removesuffix("_by_class")
+    is_lower_better = history.direction_of(data, metric) == "down"
+    worst_first = sorted(curves, key=lambda key: curves[key].values[-1], reverse=is_lower_better)
+
+    handles = {}
+    for label, colour in zip(worst_first, style.CLASS_COLOURS, strict=False):
+        handles[clipped(label)] = _line(axes, curves[label], colour, 1.4)
+    others = worst_first[len(style.CLASS_COLOURS) : _MOST_CLASSES]
+    their_label = "The others" if len(curves) <= _MOST_CLASSES else f"Next {len(others)} worst"
+    for label in others:
+        handles[their_label] = _line(axes, curves[label], style.LIGHT, 0.7)
+        handles[their_label].set_zorder(1)  # behind the classes that are named
+    _finish_axes(axes, textwrap.fill(clipped(name, 68), 34), handles)

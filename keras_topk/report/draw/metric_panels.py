@@ -1,163 +1,199 @@
-"""Panels of whole-set figures: how good the model is, against a reference and what is possible."""
+"""Panels of the metrics over all rows, beside their baselines and the reference."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from matplotlib.axes import Axes
 
-from keras_topk.report.draw import marks
-from keras_topk.report.draw.marks import Panel, style_of
-from keras_topk.report.text import choice, comparison, verdicts
+from keras_topk.report.draw import marks, style
+from keras_topk.report.draw.panel import Panel, Place, height_for
+from keras_topk.report.draw.style import Style, style_of
+from keras_topk.report.text import choice, verdicts
 from keras_topk.report.text.choice import Result
-from keras_topk.report.text.formats import Data, clipped, number, numbers, value_and_interval
+from keras_topk.report.text.formats import Data, number, numbers, value_and_interval
 from keras_topk.report.text.sentences import BETTER, GOOD, ROOM
 
-
-def _rivals(data: Data, key: str) -> dict[str, tuple[Data, marks.Style]]:
-    baselines, floor = data["baselines"], data["baselines"]["brier_floor"]
-    rivals = {
-        "Reference": (data[key].get("reference"), marks.REFERENCE),
-        "Constant guess": (baselines["best_constant_guess"].get(key), marks.CONSTANT),
-    }
-    if floor and floor["rows"] == data["rows"]:
-        if key == "brier_score":
-            rivals["Brier floor"] = floor, marks.VOTERS
-        elif key == "top_1_label_share":
-            rivals["Another voter"] = {"value": 1 - floor["value"]}, marks.VOTERS
-    return {label: rival for label, rival in rivals.items() if rival[0]}
-
-
-def _values(data: Data, results: Sequence[Result], label: str, axes: Axes) -> None:
-    handles = {}
-    for line, (figure, estimate) in enumerate(results):
-        marks.dot(axes, estimate, line, style_of(figure.key))
-        for name, (rival, grey) in _rivals(data, figure.key).items():
-            (handles[name],) = axes.plot(rival["value"], line, linestyle="", zorder=1, **grey)
-    values = [number(x.estimate["value"], x.is_percent) for x in results]
-    marks.name_lines(axes, [x.figure.title for x in results], values)
-    as_percent = all(x.is_percent for x in results)
-    marks.few_ticks(axes.xaxis, as_percent)
-    end = 1.02 if as_percent else axes.get_xlim()[1]
-    axes.set(xlim=(min(-0.02 * end, axes.dataLim.x0), end), xlabel=label)
-    marks.legend(axes, handles)
-
-
-def differences(results: Sequence[Result], names: Sequence[str], axes: Axes) -> None:
-    """A line for each result, all of one direction. A difference that is not shown is grey."""
-    texts = []
-    for line, result in enumerate(results):
-        difference, style = result.estimate["difference"], style_of(result.figure.key)
-        unsure = {} if verdicts.side(difference) else {"color": "#999999", "markerfacecolor": "w"}
-        marks.dot(axes, difference, line, style | unsure)
-        axes.plot([0, 0], [line - 0.15, line + 0.3], color=marks.DARK, linewidth=1, zorder=1)
-        texts.append(value_and_interval(difference, result.is_percent, "+")[0].split()[0])
-    marks.name_lines(axes, names, texts)
-    as_percent = all(x.is_percent for x in results)
-    marks.few_ticks(axes.xaxis, as_percent, symbol="")
-    better = {"up": "; above 0 is better", "down": "; below 0 is better", None: ""}
-    axes.set_xlabel(f"Difference{' in points' * as_percent}{better[results[0].figure.direction]}")
-
-
-def _room(data: Data, axes: Axes) -> None:
-    brier, floor = data["brier_score"], data["baselines"]["brier_floor"]
-    constant = data["baselines"]["best_constant_guess"]["brier_score"]
-    color = style_of("brier_score")["color"]
-    bars = {
-        "Always the mean label": (constant, marks.LIGHT),
-        "Reference": (brier.get("reference"), "#999999"),
-        "Model": (brier, color),
-    }
-    if floor and floor["rows"] < data["rows"]:
-        bars["Model, on rows with two votes or more"] = floor["model"], color
-    bars["Floor: the voters' own disagreement"] = floor, marks.DARK
-    bars = {name: bar for name, bar in bars.items() if bar[0]}
-    values, colors = [x["value"] for x, _ in bars.values()], [x for _, x in bars.values()]
-    marks.bars(axes, list(bars), values, numbers(values), colors)
-    axes.set_xlabel("Brier score; lower is better")
-
-
-def _reliability(data: Data, axes: Axes) -> None:
-    groups = choice.calibration_bins(data)
-    curves = {"Model": (groups, style_of("top_1_label_share"))}
-    if choice.is_comparison(data):
-        hollow = marks.REFERENCE | {"markerfacecolor": "none", "markersize": 7}
-        curves = {"Reference": ([group["reference"] for group in groups], hollow)} | curves
-    handles = {"Calibrated": axes.plot([0, 1], [0, 1], "--", color=marks.LIGHT)[0]}
-    for label, (bins, style) in curves.items():
-        handles |= marks.binned_curve(axes, [x["confidence"] for x in bins], bins, label, style)
-    earned = "How often it is right" if data["hard_labels"] else "Its share of the label"
-    axes.set(xlim=(0, 1.03), xlabel="Probability of the top guess", ylabel=earned)
-    if data["labels"]["is_binary"]:
-        yes = clipped(data["class_names"][1], 24)
-        axes.set(xlabel=f'Probability of "{yes}"', ylabel="Its share of the labels")
-    marks.few_ticks(axes.xaxis, as_percent=True)
-    marks.legend(axes, handles)
-
-
-def _against_k(data: Data, axes: Axes) -> None:
-    ks = data["k"]
-    values, reach = marks.estimates([data[f"top_{k}_accuracy"] for k in ks])
-    axes.errorbar(ks, values, reach, linewidth=1, **style_of("top_1_accuracy"))
-    if ks[-1] > 10:
-        axes.set_xscale("log")
-        axes.minorticks_off()
-        ks = [k for k in ks if k in (1, 2, 5) or k >= 10]
-    axes.set_xticks(ks, list(map(str, ks)))
-    marks.few_ticks(axes.yaxis, as_percent=True)
-    axes.set(xlabel="k", ylabel="Accuracy")
+_CONSTANT = "Best constant prediction"
+_WHICH_SIDE_IS_BETTER = {"up": "; above 0 is better", "down": "; below 0 is better", None: ""}
 
 
 def panels(data: Data) -> Iterator[tuple[str, Panel]]:
-    known = [x for x in choice.our_results(data) if x.estimate["value"] is not None]
-    known = [x for x in known if not x.figure.is_log]  # the cross-entropy stands for perplexity
-    votes, is_multi_hot = choice.votes_a_row(data), choice.is_multi_hot(data)
-    higher, lower = ([x for x in known if x.figure.direction == way] for way in ("up", "down"))
-    unbounded = [x for x in lower if x.figure.key == "cross_entropy"]  # it needs its own axis
-    for name, word, results in [
-        ("metrics", "Higher", higher),
-        ("errors", "Lower", [x for x in lower if x not in unbounded]),
-        *(("cross_entropy", "Lower", [x]) for x in unbounded),
-    ]:
-        is_minor, title = is_multi_hot and word == "Lower", name.replace("_", "-")
-        texts = f"{title.capitalize()} and baselines", "Bars are 95% intervals; baselines are grey."
-        draw = partial(_values, data, results, f"{word} is better")
-        yield name, Panel(GOOD, *texts, draw, is_minor, marks.height_for(len(results)) + 0.9)
-        if choice.is_comparison(data):
-            paired = [x for x in results if x.figure.formula and verdicts.can_judge(x, votes)]
-            texts = f"Difference in {title}", "Model minus reference; grey if the test cannot tell."
-            draw = partial(differences, paired, [x.figure.title for x in paired])
-            yield f"difference_in_{name}", Panel(BETTER, *texts, draw, is_minor, height=2.4)
-    if not is_multi_hot:
-        texts = "Room for improvement", "The squared error of the probabilities; 0 is perfect."
-        question = None if data["hard_labels"] and not data["baselines"]["brier_floor"] else ROOM
-        yield "room", Panel(question, *texts, partial(_room, data), height=2.4)
-    curves = data["top_1_label_share_by_confidence"]["groups"], choice.calibration_bins(data)
-    if any(len(choice.with_rows(bins)) > 1 for bins in curves):
-        texts = "Reliability", "Below the diagonal, the probability is too high."
-        yield "reliability", Panel(ROOM, *texts, partial(_reliability, data), is_minor=is_multi_hot)
+    """Yields each panel with its name."""
+    yield from _metric_panels(data)
+    if not choice.is_multi_hot(data):
+        has_floor = bool(data["baselines"]["brier_floor"])
+        room = Panel(
+            question=ROOM,
+            title="Room for improvement",
+            caption="The Brier score is the squared error of the probabilities.",
+            draw=partial(_draw_room, data),
+            # Without a floor it would only repeat the panel of errors.
+            place=Place.PAGE_ONLY if has_floor else Place.ON_REQUEST,
+            height=3.0,
+        )
+        yield "room", room
     if len({data[f"top_{k}_accuracy"]["value"] for k in data["k"]}) > 1:
-        texts = "Top-k accuracy", "How often the best k guesses hold the label's first choice."
-        yield "top_k", Panel(ROOM, *texts, partial(_against_k, data), is_minor=not is_multi_hot)
+        top_k = Panel(
+            question=ROOM,
+            title="Top-k accuracy",
+            caption="How often the true class is among the k highest scores.",
+            draw=partial(_draw_top_k, data),
+            place=Place.FRONT
+            if choice.is_multi_hot(data) or data["are_tokens"]
+            else Place.PAGE_ONLY,
+            height=3.0,
+        )
+        yield "top_k", top_k
 
 
-def _value(model: str, result: Result, axes: Axes) -> None:
-    marks.dot(axes, result.estimate, 0, style_of(result.figure.key))
-    marks.name_lines(axes, [clipped(model)], [number(result.estimate["value"], result.is_percent)])
-    marks.few_ticks(axes.xaxis, result.is_percent)
-    axes.set_xlabel("Value, with its 95% interval")
+def _metric_panels(data: Data) -> Iterator[tuple[str, Panel]]:
+    """Yields "metrics" and "errors", and a panel on request for each metric that they may omit."""
+    votes = choice.votes_per_row(data)
+    drawn = [
+        result
+        for result in choice.our_results(data)
+        # Perplexity would dwarf the others, and the cross-entropy stands for it.
+        if result.metric.direction and not result.metric.is_log
+        if result.estimate["value"] is not None
+    ]
+    # A cross-entropy has no upper limit, so it needs an axis of its own.
+    alone = [
+        result
+        for result in drawn
+        if result.metric.key.endswith("cross_entropy") or not verdicts.can_judge(result, votes)
+    ]
+    together = [result for result in drawn if result not in alone]
+    higher = [result for result in together if result.metric.direction == "up"]
+    lower = [result for result in together if result.metric.direction == "down"]
+
+    yield from _values_and_differences(data, "metrics", "Metrics", higher, Place.FRONT)
+    place = Place.ON_REQUEST if choice.is_multi_hot(data) else Place.FRONT
+    yield from _values_and_differences(data, "errors", "Errors", lower, place)
+    for result in drawn:
+        metric = result.metric
+        if result in alone or metric.many_votes:
+            yield from _values_and_differences(
+                data, metric.key, metric.title, [result], Place.ON_REQUEST
+            )
 
 
-def of_comparison(data: Data) -> Iterator[tuple[str, Panel]]:
-    """A panel for each metric."""
-    reference = data["reference"]
-    for key, by_model in comparison.overall_results(data).items():
-        theirs = by_model.pop(reference)
-        draw, definition = partial(_value, reference, theirs), theirs.figure.definition
-        if by_model:
-            draw = partial(differences, list(by_model.values()), list(map(clipped, by_model)))
-            value = number(theirs.estimate["value"], theirs.is_percent)
-            definition = f'Minus "{clipped(reference, 24)}", at {value}; '
-            is_judged = verdicts.can_judge(theirs, data["votes"])
-            definition += "grey if the test cannot tell." if is_judged else "this gives no verdict."
-        height = marks.height_for(max(len(by_model), 1))
-        yield key, Panel("", theirs.figure.title, definition, draw, height=height)
+def _values_and_differences(
+    data: Data, name: str, title: str, results: list[Result], place: Place
+) -> Iterator[tuple[str, Panel]]:
+    """Yields a panel of the results, and one of their differences from a reference."""
+    values = Panel(
+        question=GOOD,
+        title=f"{title} and baselines",
+        caption="The model is in colour, with its 95% interval.",
+        draw=partial(_draw_values, data, results),
+        place=place,
+        height=height_for(len(results)) + 0.9,
+    )
+    yield name, values
+    if not choice.has_reference(data):
+        return
+    votes = choice.votes_per_row(data)
+    tested = [
+        result
+        for result in results
+        if result.estimate["difference"]["interval"] and verdicts.can_judge(result, votes)
+    ]
+    if tested:
+        differences = Panel(
+            question=BETTER,
+            title=f"Difference in {title.lower()}",
+            caption="Model minus reference; grey where the data cannot tell.",
+            draw=partial(draw_differences, tested, [result.metric.title for result in tested]),
+            place=place,
+            height=2.4,
+        )
+        yield f"difference_in_{name}", differences
+
+
+def _baselines(data: Data, key: str) -> dict[str, tuple[float, Style]]:
+    """Returns what the metric called `key` is compared with: a value and a style, by label."""
+    baselines = {}
+    if reference := data[key].get("reference"):
+        baselines["Reference"] = reference["value"], style.REFERENCE
+    if constant := data["baselines"]["best_constant_guess"].get(key):
+        baselines[_CONSTANT] = constant["value"], style.CONSTANT
+    floor = data["baselines"]["brier_floor"]
+    if floor and floor["rows"] == data["rows"]:  # otherwise it rests on other rows than the metric
+        if key == "brier_score":
+            baselines["Floor set by the voters"] = floor["value"], style.VOTERS
+        elif key == "top_1_label_share":
+            baselines["Another voter"] = 1 - floor["value"], style.VOTERS
+    return baselines
+
+
+def _draw_values(data: Data, results: Sequence[Result], axes: Axes) -> None:
+    handles = {}
+    for line, result in enumerate(results):
+        marks.dot(axes, result.estimate, line, style_of(result.metric.key))
+        for label, (value, grey) in _baselines(data, result.metric.key).items():
+            handles[label] = axes.plot(value, line, linestyle="", zorder=1, **grey)[0]
+    values = [number(result.estimate["value"], result.is_percent) for result in results]
+    marks.name_lines(axes, [result.metric.title for result in results], values)
+
+    as_percent = all(result.is_percent for result in results)
+    marks.few_ticks(axes.xaxis, as_percent)
+    end = 1.02 if as_percent else axes.get_xlim()[1]
+    axes.set_xlim(min(-0.02 * end, axes.dataLim.x0), end)
+    is_higher_better = results[0].metric.direction == "up"
+    axes.set_xlabel("Higher is better" if is_higher_better else "Lower is better")
+    marks.legend(axes, handles)
+
+
+def draw_differences(results: Sequence[Result], names: Sequence[str], axes: Axes) -> None:
+    """Draws each result's difference from the reference, in grey where it could be chance.
+
+    The same direction must be better in all the results.
+    """
+    texts = []
+    for line, result in enumerate(results):
+        difference = result.estimate["difference"]
+        look = style_of(result.metric.key)
+        if verdicts.side(difference) == 0:
+            look |= {"color": style.GREY, "markerfacecolor": "white"}
+        marks.dot(axes, difference, line, look)
+        axes.plot([0, 0], [line - 0.12, line + 0.25], color=style.DARK, linewidth=1, zorder=1)
+        text, _ = value_and_interval(difference, result.is_percent, "+")
+        texts.append(text.removesuffix(" points"))
+    marks.name_lines(axes, names, texts)
+
+    as_percent = all(result.is_percent for result in results)
+    marks.few_ticks(axes.xaxis, as_percent, symbol="")
+    quantity = "Difference in points" if as_percent else "Difference"
+    axes.set_xlabel(quantity + _WHICH_SIDE_IS_BETTER[results[0].metric.direction])
+
+
+def _draw_room(data: Data, axes: Axes) -> None:
+    brier = data["brier_score"]
+    floor = data["baselines"]["brier_floor"]
+    colour = style_of("brier_score")["color"]
+    bars = {_CONSTANT: (data["baselines"]["best_constant_guess"]["brier_score"], style.LIGHT)}
+    if "reference" in brier:
+        bars["Reference"] = brier["reference"], style.GREY
+    bars["Model"] = brier, colour
+    if floor and floor["rows"] < data["rows"]:
+        bars["Model, on rows with two votes or more"] = floor["model"], colour
+    if floor:
+        bars["Floor, set by differences between the voters"] = floor, style.DARK
+    values = [estimate["value"] for estimate, _ in bars.values()]
+    marks.bars(axes, list(bars), values, numbers(values), [shade for _, shade in bars.values()])
+    axes.set_xlabel("Brier score; lower is better")
+
+
+def _draw_top_k(data: Data, axes: Axes) -> None:
+    ks = data["k"]
+    values, errors = marks.values_and_errors([data[f"top_{k}_accuracy"] for k in ks])
+    axes.errorbar(ks, values, errors, linewidth=1.2, **style_of("top_1_accuracy"))
+    ticks = ks
+    if ks[-1] > 10:
+        axes.set_xscale("log")
+        axes.minorticks_off()
+        ticks = [k for k in ks if k in (1, 2, 5) or k >= 10]
+    axes.set_xticks(ticks, list(map(str, ticks)))
+    marks.few_ticks(axes.yaxis, as_percent=True)
+    marks.grid(axes)
+    axes.set(xlabel="k", ylabel="Accuracy")

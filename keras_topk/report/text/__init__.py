@@ -1,1 +1,4 @@
-"""The computed data as sentences and tables."""
+"""Turns a report's data into sentences and tables, for printing and for the page.
+
+Start at `sentences.py`, which lists the questions that a report answers.
+"""

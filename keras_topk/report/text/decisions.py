@@ -1,0 +1,156 @@
+"""The answer to "What can be done?": apply a temperature, and accept only confident predictions."""
+
+from collections.abc import Iterator
+
+from keras_topk.report.text import choice, formats
+from keras_topk.report.text.formats import Data, number, numbers, percent, quoted
+
+# A temperature that lowers the cross-entropy by less than this share makes a slight difference.
+_SLIGHT_GAIN = 0.01
+
+
+def what_can_be_done(data: Data) -> Iterator[str]:
+    thresholds = supported_thresholds(data)
+    if "temperature" in data:
+        yield _about_temperature(data)
+    if not choice.is_multi_hot(data):  # such a label is no distribution to be calibrated against
+        yield _mean_confidence(data)
+    yield from _about_thresholds(data)
+    yield from _about_validation(helpful_temperature(data) is not None, bool(thresholds))
+
+
+def _means(bins: list[Data]) -> tuple[float, float]:
+    """Returns the mean probability over the bins of a reliability curve, and the mean outcome."""
+    bins = choice.with_rows(bins)
+    total = sum(group["support"] for group in bins)
+    probability = sum(group["confidence"] * (group["support"] / total) for group in bins)
+    outcome = sum(group["value"] * (group["support"] / total) for group in bins)
+    return probability, outcome
+
+
+def _mean_confidence(data: Data) -> str:
+    probability, outcome = map(percent, _means(choice.calibration_bins(data)))
+    name = "its predicted class"
+    if data["labels"]["is_binary"]:
+        name = quoted(data["class_names"][1])
+        result = f"makes up {outcome} of the labels"
+    elif choice.has_votes(data):
+        result = f"gets {outcome} of the votes"
+    elif data["hard_labels"]:
+        result = f"is right {outcome} of the time"
+    else:
+        result = f"holds {outcome} of the label"
+    return (
+        f"On average the model gives {name} a probability of {probability}, and that class "
+        f"{result}. The calibration error is {number(data['calibration_error']['value'])}."
+    )
+
+
+def helpful_temperature(data: Data) -> float | None:
+    """Returns the best temperature, if there is one and its gain is beyond chance."""
+    temperature = data.get("temperature")
+    return temperature["value"] if temperature and temperature["verdict"] else None
+
+
+def written_temperature(temperature: float) -> str:
+    """Writes three significant digits, or more if the temperature would read as 1."""
+    fewest = 3 if temperature < 1 else 2
+    return f"{temperature:.{formats.digits_to_tell_apart([(temperature, 1)], fewest)}f}"
+
+
+def diagnosis(data: Data) -> str | None:
+    """Returns "over-confident" or "under-confident", perhaps "slightly", if the data shows it."""
+    verdict = data["temperature"]["verdict"] if "temperature" in data else None
+    if verdict is None:
+        return None
+    # A few confident mistakes can call for a higher temperature although the model is too timid
+    # on most rows. Neither word describes such a model.
+    confidence, outcome = _means(choice.confidence_bins(data))
+    if (confidence > outcome) != (verdict == "over_confident"):
+        return None
+    word = verdict.replace("_", "-")
+    before = data["cross_entropy"]["value"]
+    after = data["calibrated_cross_entropy"]["value"]
+    is_slight = None not in (before, after) and before - after < _SLIGHT_GAIN * before
+    return f"slightly {word}" if is_slight else word
+
+
+def _about_temperature(data: Data) -> str:
+    word = diagnosis(data)
+    opening = f"The model is {word}. " if word else ""
+    before = data["cross_entropy"]["value"]
+    if before is None:
+        return (
+            "The cross-entropy is infinite, because the model rules out a class that a label "
+            "holds. No temperature can change that."
+        )
+    if data["temperature"]["value"] is None:
+        return f"{opening}No single temperature from 1/16 to 16 is best, so none is suggested."
+    temperature = helpful_temperature(data)
+    if temperature is None:
+        return (
+            "No temperature is suggested: rescaling the probabilities with the best one gains no "
+            "more than chance could explain."
+        )
+    written = written_temperature(temperature)
+    before, after = numbers([before, data["calibrated_cross_entropy"]["value"]], apart=True)
+    return (
+        f"{opening}A temperature of {written} lowers the cross-entropy from {before} to {after}, "
+        f"and changes no predicted class. To apply it, {_remedy(data, written)}."
+    )
+
+
+def _remedy(data: Data, temperature: str) -> str:
+    """Says how to apply a temperature to predictions of the kind that the report was given."""
+    if data["labels"]["is_binary"]:
+        if data["from_logits"]:
+            return f"divide the logit by {temperature} before the sigmoid"
+        return (
+            f"turn each probability p into its logit, log(p / (1 - p)), divide that by "
+            f"{temperature}, and take the sigmoid"
+        )
+    if data["from_logits"]:
+        return f"divide the logits by {temperature} before the softmax"
+    return f"raise the probabilities to the power 1/{temperature} and rescale each row to sum to 1"
+
+
+def supported_thresholds(data: Data) -> list[Data]:
+    return [
+        found
+        for found in data.get("coverage", {}).get("thresholds", [])
+        if found["confidence"] is not None
+    ]
+
+
+def _about_thresholds(data: Data) -> Iterator[str]:
+    supported = supported_thresholds(data)
+    if supported:
+        yield (
+            "For a higher accuracy, accept only the confident predictions and send the rest to a "
+            "person. The confidence is the probability of the predicted class."
+        )
+    for found in supported:
+        yield (
+            f"For {found['target']:.0%} accuracy, accept a confidence of at least "
+            f"{formats.threshold(found['confidence'])}. That keeps {percent(found['coverage'])} "
+            f"of the rows, and {percent(found['accuracy'])} of those are right."
+        )
+    unsupported = [
+        found for found in data.get("coverage", {}).get("thresholds", []) if found not in supported
+    ]
+    if unsupported:
+        targets = formats.listed([f"{found['target']:.0%}" for found in unsupported], "or")
+        yield f"These rows show no confidence threshold that safely reaches {targets} accuracy."
+
+
+def _about_validation(has_temperature: bool, has_threshold: bool) -> Iterator[str]:
+    if has_temperature and has_threshold:
+        yield (
+            "Choose the temperature and the threshold on validation data, not on the test set. "
+            "These thresholds are for the predictions as they are now, so after applying a "
+            "temperature, take them from a new report."
+        )
+    elif has_temperature:
+        yield "Choose the temperature on validation data, not on the test set."
+    elif has_threshold:
+        yield "Choose the threshold on validation data, not on the test set."
