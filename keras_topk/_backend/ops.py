@@ -231,7 +231,8 @@ def side_by_side(columns: Sequence[Tensor]) -> Tensor:
     if BACKEND == "torch":
         return concat(columns, 1)
     # TensorFlow does not know the width of a column that was cut from a matrix of unknown width.
-    return concat([as_column(cast(x, columns[0].dtype)) for x in columns], 1)
+    columns = [as_column(x) if x.shape[1] is None else x for x in columns]
+    return concat([cast(x, columns[0].dtype) for x in columns], 1)
 
 
 def as_integer(x: Tensor) -> Tensor:
