@@ -9,10 +9,11 @@ from keras_topk.report.compute.chosen import ChosenMetric, takes_logits
 from keras_topk.report.compute.chosen_section import ChosenMetrics, scorers_of
 from keras_topk.report.compute.driver import ChunkScores, Section
 from keras_topk.report.compute.entries import Entry
-from keras_topk.report.compute.input_checks import ComparisonLabels, Probabilities
+from keras_topk.report.compute.input_checks import ComparisonLabels
 from keras_topk.report.compute.kept_rows import KEPT_ROWS, ComparisonRows
 from keras_topk.report.compute.labels import LabelSummary
 from keras_topk.report.compute.models import Models
+from keras_topk.report.compute.probabilities import ProbabilityCheck
 from keras_topk.report.compute.row_scores import COUNTED, RowScores, which_rows_count
 from keras_topk.report.compute.sampling import Sampling
 from keras_topk.report.read.batches import Reader
@@ -50,7 +51,7 @@ def analyse(
 
     sections: list[Section] = [ComparisonLabels(labels, chooses_metrics=are_defaults)]
     if any(map(_reads_probabilities, metrics)):
-        sections.append(Probabilities(reader.models))
+        sections.append(ProbabilityCheck(reader.models))
     sections.append(ChosenMetrics(metrics, reader, sampling, models))
     if keep_rows:
         sections.append(ComparisonRows(names, models, _with_row_scores(metrics)))

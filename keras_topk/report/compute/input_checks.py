@@ -1,10 +1,9 @@
-"""The sections that find out what kind of labels and predictions a whole test set has."""
+"""The sections that find out what kind of labels a whole test set has."""
 
 from keras_topk.report.compute.driver import ScoredChunk, Section
 from keras_topk.report.compute.entries import Entry
 from keras_topk.report.compute.labels import LabelSummary
 from keras_topk.report.compute.metric_table import summed_share
-from keras_topk.report.compute.probabilities import ProbabilityCheck
 from keras_topk.report.compute.sums import Sums
 
 
@@ -48,17 +47,3 @@ class ComparisonLabels(Section):
         if self._chooses_metrics and self._labels.kind() == "multi_hot":
             self._labels.require_clear_reading()
         return {"votes": self._labels.votes_a_row()}
-
-
-class Probabilities(Section):
-    """Raises at the end if the predictions are read as probabilities, but do not look like any."""
-
-    def __init__(self, model_names: list[str]) -> None:
-        self._check = ProbabilityCheck(model_names)
-
-    def add(self, scored: ScoredChunk) -> None:
-        self._check.add(scored.chunk)
-
-    def finish(self) -> Entry:
-        self._check.finish()
-        return {}

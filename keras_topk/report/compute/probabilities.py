@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from keras_topk._batch.inputs import Inputs
-from keras_topk.report.read.chunks import Chunk
+from keras_topk.report.compute.driver import ScoredChunk, Section
+from keras_topk.report.compute.entries import Entry
 
 _TOLERANCE = 0.1  # how far a row's sum may be from 1, or from 100, as a share of that
 
@@ -22,10 +23,9 @@ class _RowSums:
     def add(self, inputs: Inputs) -> None:
         if inputs.candidates is not None:  # `y_pred` then holds the queries, and not the scores.
             return
-        is_checked = inputs.weights > 0
+        scores = inputs.y_pred
         if inputs.mask is not None:  # A masked class has taken its share out of the row's sum.
-            is_checked &= inputs.mask.all(1)
-        scores = inputs.y_pred if is_checked.all() else inputs.y_pred[is_checked]
+            scores = scores[inputs.mask.all(1)]
         sums = np.einsum("rc->r", scores, dtype=float)
         is_odd = (abs(sums - 1) > _TOLERANCE) & (abs(sums / 100 - 1) > _TOLERANCE)
         if is_odd.any() and not self.odd_rows:
@@ -36,7 +36,7 @@ class _RowSums:
             self.has_fractions = bool((scores != scores.round()).any())
 
 
-class ProbabilityCheck:
+class ProbabilityCheck(Section):
     """Refuses fractional scores whose rows mostly sum to neither 1 nor 100.
 
     The metrics rescale any non-negative scores to sum to 1, as Keras does. For logits that happen
@@ -48,12 +48,12 @@ class ProbabilityCheck:
         """`model_names` says what an error should call each of a chunk's models."""
         self._by_model = [(name, _RowSums()) for name in model_names]
 
-    def add(self, chunk: Chunk) -> None:
-        """Adds the counted rows of one chunk. Padding may have any scores, so leave it out."""
-        for (_, sums), inputs in zip(self._by_model, chunk.models, strict=True):
+    def add(self, scored: ScoredChunk) -> None:
+        """Adds only the rows that count, as padding may have any scores."""
+        for (_, sums), inputs in zip(self._by_model, scored.chunk.models, strict=True):
             sums.add(inputs)
 
-    def finish(self) -> None:
+    def finish(self) -> Entry:
         """Raises for the first model whose scores are no probabilities."""
         for name, sums in self._by_model:
             if sums.has_fractions and sums.odd_rows > sums.rows / 2:
@@ -64,3 +64,4 @@ class ProbabilityCheck:
                     "`y_pred[..., None]`. For several questions side by side, pass one question's "
                     "columns at a time. For other weights, divide each row by its sum."
                 )
+        return {}

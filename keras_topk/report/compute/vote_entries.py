@@ -57,14 +57,6 @@ class VoteEntries:
         self.true_class_count = np.bincount(self.true_row)
         self.true_part = 1 / self.true_class_count[self.true_row]
 
-        # Old names.
-        self.classes = self.voted_class_count
-        self.leads = self.is_true_class
-        self.leader_row = self.true_row
-        self.leader = self.true_class
-        self.leaders = self.true_class_count
-        self.leader_part = self.true_part
-
     def sum(self, terms: np.ndarray) -> np.ndarray:
         """Adds up a value of each entry within each row."""
         return np.bincount(self.row, terms)

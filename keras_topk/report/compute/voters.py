@@ -9,8 +9,10 @@ import numpy as np
 
 from keras_topk.report.compute import entries
 from keras_topk.report.compute.entries import Entry
-from keras_topk.report.compute.figures import FIGURES, column
-from keras_topk.report.compute.sums import ALL, TWO_MODELS, CountedRows, Models, Sampling, Sums
+from keras_topk.report.compute.metric_table import REPORT_METRICS, summed_share
+from keras_topk.report.compute.models import TWO_MODELS, Models
+from keras_topk.report.compute.sampling import Sampling
+from keras_topk.report.compute.sums import ALL, CountedRows, Sums
 from keras_topk.report.compute.vote_entries import PredictedClasses, VoteEntries
 
 _TOP_1 = "top_1_accuracy"
@@ -122,10 +124,12 @@ class Voters:
         self._class_names = class_names
         self._sampling = sampling
         unit = sampling.unit
-        self._models = Sums([FIGURES[key] for key in (_TOP_1, _LABEL_SHARE, _BRIER)], unit, models)
-        self._model_and_voter = Sums([FIGURES[_TOP_1]], unit, TWO_MODELS)
-        self._floor = Sums([column("floor")], unit)
-        self._match_by_class = Sums([column("match")], unit, groups=len(class_names))
+        self._models = Sums(
+            [REPORT_METRICS[key] for key in (_TOP_1, _LABEL_SHARE, _BRIER)], unit, models
+        )
+        self._model_and_voter = Sums([REPORT_METRICS[_TOP_1]], unit, TWO_MODELS)
+        self._floor = Sums([summed_share("floor")], unit)
+        self._match_by_class = Sums([summed_share("match")], unit, groups=len(class_names))
         self._alpha = _KrippendorffAlpha(len(class_names))
         self._disputes = _DisputeCheck()
 
