@@ -90,13 +90,14 @@ class Distributions(Passes):
     def class_sum(self, term: Term, p: Tensor | Shares, q: Shares, log_q: bool = False) -> Tensor:
         """Sums `term(p, q)` over the classes, or `term(p, log q)` if `log_q` is set.
 
-        `p` may be a column of class ids. `log_q` is only for shares of logits.
+        `p` may be a column of class ids.
         """
 
         def terms(q: Shares, p: Tensor | Shares) -> Pass:
             label = p.of(p.matrix) if isinstance(p, Shares) else ops.positions(q.matrix) == p
             prediction = q.log_of(q.matrix) if log_q else q.of(q.matrix)
-            return Pass(sums=[term(ops.cast(label, ops.float32), prediction)], selects=log_q)
+            each = term(ops.cast(label, ops.float32), prediction)
+            return Pass(sums=[each], selects=log_q and q.from_logits)
 
         return self.reduce(terms, q, p)[0]
 

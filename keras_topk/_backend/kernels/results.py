@@ -110,9 +110,17 @@ class Shares(NamedTuple):
         """Returns the share of each of `values`, which come from the matrix."""
         return ops.cast(self.mass(values) / self.total, ops.float32)
 
-    def log_of(self, logits: Tensor) -> Tensor:
-        """Returns the logarithm of `of(logits)`, even where that share would round to 0."""
-        return ops.cast(ops.promotable(logits) - self.unit, ops.float32) - ops.log(self.total)
+    def log_of(self, values: Tensor) -> Tensor:
+        """Returns the logarithm of `of(values)`, even where that share would round to 0.
+
+        A probability of exactly 0 gives `LOG_OF_ZERO`.
+        """
+        if self.from_logits:
+            return ops.cast(ops.promotable(values) - self.unit, ops.float32) - ops.log(self.total)
+        mass = ops.as_float(self.mass(values))
+        is_zero = mass <= 0
+        log_share = ops.log(ops.where(is_zero, 1.0, mass)) - ops.log(self.total)
+        return ops.where(is_zero, LOG_OF_ZERO, ops.cast(log_share, ops.float32))
 
 
 class Tempered(NamedTuple):
