@@ -16,7 +16,7 @@ def _mean_of_groups(membership, function, finish=np.asarray, **options):
     return answer
 
 
-def _leaders(y, s):
+def _true_classes(y, s):
     leads = y == y.max(1, keepdims=True)
     return leads / leads.sum(1, keepdims=True)
 
@@ -31,7 +31,7 @@ _ANSWERS = {
     "overlap": _mean(ref.overlap),
     "jensen_shannon": _mean(ref.jensen_shannon),
     "agreement_error": _mean(ref.agreement_error),
-    "by_class": _mean_of_groups(_leaders, ref.top_k, k=1),
+    "by_class": _mean_of_groups(_true_classes, ref.top_k, k=1),
     "by_agreement": _mean_of_groups(
         lambda y, s: ref.in_bins(ref.each_row(ref.agreement, y), 10), ref.soft_top_k, k=2
     ),
@@ -49,6 +49,7 @@ _ANSWERS = {
     "kl_divergence": _mean(ref.kl_divergence),
     "cross_entropy": _mean(ref.cross_entropy),
     "perplexity": lambda *batch: np.exp(_mean(ref.cross_entropy, from_logits=True)(*batch)),
+    "calibrated": lambda *batch: ref.interpolated_temperature(*batch)[1],
     "brier": _mean(ref.brier),
     "calibration": ref.calibration_error,
     "row_mean": _mean(lambda y, s: np.average(s, weights=y) - 1),

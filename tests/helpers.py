@@ -44,8 +44,16 @@ METRICS = {
     "ndcg": lambda **o: kt.NDCG(3, **o),
     "average_precision": lambda **o: kt.MeanAveragePrecision(4, **o),
     "kl_divergence": kt.KLDivergence,
+    "calibrated": lambda **o: kt.CalibratedCrossEntropy(from_logits=True, **o),
 }
 ITEM_METRICS = "recall", "precision", "ndcg", "average_precision"
+# These need a dense label, so `test_columns.py` stands in for the harness.
+COLUMNS_METRICS = {
+    "columns": lambda **o: kt.Columns(kt.BrierScore(**o), [0, 1, 2], "first"),
+    "columns_by_class": lambda **o: kt.Columns(
+        kt.ByClass(kt.TopKCategoricalAccuracy(1, **o), 3), range(3, 6), "second"
+    ),
+}
 # These read one output a row, so `test_binary.py` stands in for the harness.
 BINARY_METRICS = {
     "binary": lambda **o: kt.Binary(kt.BrierScore(name="binary", **o), from_logits=True),

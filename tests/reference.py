@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from scipy.spatial.distance import jensenshannon
 from scipy.special import log_softmax, rel_entr
 from scipy.stats import entropy
@@ -122,8 +123,8 @@ def cross_entropy(label, scores, from_logits=False):
 
 
 def kl_divergence(label, scores):
-    q = np.maximum(scores / scores.sum(), 1e-7)
-    return max(rel_entr(label / label.sum(), q).sum(), 0)
+    p, q = label / label.sum(), scores / scores.sum()
+    return max(rel_entr(p, np.where(q == 0, np.minimum(p, 1e-7), q)).sum(), 0)
 
 
 def brier(label, scores):
@@ -164,3 +165,33 @@ def calibration_error(labels, scores, weights, bins=15):
 def each_row(function, *matrices, **options):
     rows = zip(*(np.asarray(matrix, "float64") for matrix in matrices), strict=True)
     return np.array([function(*row, **options) for row in rows])
+
+
+def loss_at_temperature(labels, scores, weights, temperature, from_logits=True):
+    """The mean cross-entropy of dense labels after temperature scaling, in float64."""
+    labels, scores = np.asarray(labels, float), np.asarray(scores, float)
+    with np.errstate(divide="ignore"):
+        log_q = log_softmax((scores if from_logits else np.log(scores)) / temperature, axis=1)
+    log_q = log_q if from_logits else np.maximum(log_q, np.log(1e-7))
+    losses = -(labels * np.where(labels > 0, log_q, 0)).sum(1) / labels.sum(1)
+    return np.average(losses, weights=weights)
+
+
+def best_temperature(labels, scores, weights=None, from_logits=True):
+    """The temperature and its loss, by SciPy's minimiser."""
+    best = minimize_scalar(
+        lambda x: loss_at_temperature(labels, scores, weights, 2**x, from_logits),
+        bounds=(-4, 4),
+        method="bounded",
+    )
+    return 2**best.x, best.fun
+
+
+def interpolated_temperature(labels, logits, weights):
+    """The same by the documented method: a quartic through the best five of 17 temperatures."""
+    powers = np.linspace(-4, 4, 17)
+    losses = np.array([loss_at_temperature(labels, logits, weights, 2**x) for x in powers])
+    first = np.clip(losses.argmin() - 2, 0, 12)
+    quartic = np.polynomial.Polynomial.fit(powers[first : first + 5], losses[first : first + 5], 4)
+    near = (powers[losses.argmin()] + np.linspace(-0.5, 0.5, 4001)).clip(-4, 4)
+    return 2 ** near[quartic(near).argmin()], quartic(near).min()

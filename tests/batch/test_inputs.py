@@ -231,7 +231,7 @@ def test_a_bad_label_or_weight_is_invalid_and_the_other_counts_are_kept(cls, lab
     assert counts[1:] == (1, 1)
 
 
-# One metric for each measure that `softmax_sums` can be asked for, and one for none.
+# One metric for each measure that `prediction_shares` can be asked for, and one for none.
 @each_mode
 @pytest.mark.parametrize("from_logits", [False, True])
 @pytest.mark.parametrize(
@@ -278,7 +278,7 @@ def test_label_agreement_does_not_read_the_scores():
         (([0], None), "y_pred"),
         ((["cat"], [ROW]), "integer ids"),
         ((pd.Series(["cat"]), [ROW]), "integer ids"),
-        (([0, 1], [ROW, [1, 0]]), "rectangular"),
+        (([0, 1], [ROW, [1, 0]]), r"y_pred\[1\] has length 2"),
         ((np.ma.masked_equal([0, 1], 1), [ROW, ROW]), "sample_weight"),
         ((scipy.sparse.csr_array([[1, 0, 0]]), [ROW]), "toarray.*Relevant"),
         (([[0, 1], [2]], [ROW, ROW]), "Relevant"),

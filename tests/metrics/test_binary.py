@@ -127,7 +127,7 @@ def test_configs_pickles_and_merging(batch, name):
 @pytest.mark.any_backend
 def test_what_it_refuses_and_the_error_that_names_it():
     for wrapped in (keras.metrics.AUC(), kt.Binary(top_1()), kt.NDCG(from_sorted_ids=True)):
-        with pytest.raises(ValueError, match=r"`metric` must|from_sorted_ids"):
+        with pytest.raises(ValueError, match=r"`metric` must|already wrapped|from_sorted_ids"):
             kt.Binary(wrapped)
     with pytest.raises(ValueError, match="share of"):
         kt.Binary(top_1()).update_state([0, 1, 1], [[0.2], [0.9]])

@@ -42,7 +42,7 @@ def batch(form, rng):
 def test_every_public_metric_is_in_the_harness():
     classes = {getattr(kt, name) for name in kt.__all__}
     metrics = {c for c in classes if isinstance(c, type) and issubclass(c, keras.metrics.Metric)}
-    assert metrics == {type(make()) for make in METRICS.values()} | {kt.Binary}
+    assert metrics == {type(make()) for make in METRICS.values()} | {kt.Binary, kt.Columns}
 
 
 @every
@@ -52,7 +52,9 @@ def test_equals_the_reference(name, batch):
 
 @only_on("tensorflow", "torch")  # on JAX, the test above is compiled too
 @pytest.mark.parametrize("form", ["votes", "ids"])
-@pytest.mark.parametrize("name", [*(n for n in METRICS if "by_" in n), "calibration", "row_mean"])
+@pytest.mark.parametrize(
+    "name", [*(n for n in METRICS if "by_" in n), "calibration", "calibrated", "row_mean"]
+)
 def test_what_no_row_function_covers_equals_the_reference_when_compiled(name, batch):
     assert measure_compiled(METRICS[name](), *batch) == near(answer(name, *batch))
 

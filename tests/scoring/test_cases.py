@@ -26,4 +26,5 @@ def test_case(case):
         with pytest.raises(ValueError):
             evaluate(case)
     else:
-        assert evaluate(case) == pytest.approx(float(case["expect"]), abs=1e-6, nan_ok=True)
+        tolerance = case.get("tolerance", 1e-6)
+        assert evaluate(case) == pytest.approx(float(case["expect"]), abs=tolerance, nan_ok=True)
