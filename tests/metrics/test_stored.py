@@ -77,12 +77,13 @@ def test_configs_load_and_pickles_resume(folder):
         assert measure(resumed, *more) == near(measure(fresh, *more))
 
 
-@pytest.mark.parametrize(
-    "folder", [x for x in RELEASES if (x / "binary.keras").exists()], ids=lambda x: x.name
-)
-def test_binary_metrics_open(folder):
-    pickled, results, labels, outputs = pickle.loads((folder / "binary.pickle").read_bytes())
+WRAPPERS = [x for folder in RELEASES for x in sorted(folder.glob("*.keras")) if x.stem != "model"]
+
+
+@pytest.mark.parametrize("path", WRAPPERS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_wrapped_metrics_open(path):
+    pickled, results, labels, outputs = pickle.loads(path.with_suffix(".pickle").read_bytes())
     assert {name: float(metric.result()) for name, metric in pickled.items()} == near(results)
-    model = keras.saving.load_model(folder / "binary.keras")
+    model = keras.saving.load_model(path)
     logs = model.evaluate(np.array(outputs), np.array(labels), return_dict=True, verbose=0)
     assert {name: logs[metric.name] for name, metric in pickled.items()} == near(results)

@@ -15,7 +15,7 @@ IDS = np.array([0, 0, 1], "int32")
 LOWER_IS_BETTER = {
     *("jensen_shannon", "agreement_error", "cross_entropy", "perplexity", "brier", "calibration"),
     *("by_margin", "by_confidence", "by_group"),  # as for the metrics that they wrap
-    "kl_divergence",
+    *("kl_divergence", "calibrated"),
 }
 # On JAX an eager call is compiled too.
 eager_and_compiled = pytest.mark.parametrize(
@@ -134,6 +134,7 @@ def test_default_names():
         "ndcg_at_3",
         "map_at_4",
         "kl_divergence",
+        "calibrated_cross_entropy",
     ]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from helpers import BINARY_METRICS, CLASSES, METRICS, tied_counts
+from helpers import BINARY_METRICS, CLASSES, COLUMNS_METRICS, METRICS, tied_counts
 
 import keras_topk
 
@@ -56,3 +56,15 @@ model.compile(
 )
 model.optimizer.build(model.trainable_variables)
 model.save(folder / "binary.keras")
+
+# `Columns` needs a dense label, which may be missing.
+votes[0] = np.nan
+questions = {name: make(ignore_class=np.nan) for name, make in COLUMNS_METRICS.items()}
+results = {name: float(metric(votes, scores)) for name, metric in questions.items()}
+(folder / "columns.pickle").write_bytes(
+    pickle.dumps((questions, results, votes.tolist(), scores.tolist()))
+)
+compiled = [make(ignore_class=np.nan) for make in COLUMNS_METRICS.values()]
+model.compile("lamb", "mse", metrics=compiled, jit_compile=False)
+model.optimizer.build(model.trainable_variables)
+model.save(folder / "columns.keras")
