@@ -1,14 +1,16 @@
-"""Which rows a report and a comparison count, and which they refuse."""
+"""Which rows a report and a comparison count, refuse and keep."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference as ref
 from entry_points import value_in_compare
 from helpers import (
     close,
+    measure,
     tied_counts,
 )
-from report_helpers import analyse
+from report_helpers import ROW, analyse
 from scipy.special import softmax
 
 import keras_topk as kt
@@ -38,3 +40,62 @@ def test_compare_refuses_a_nan_score():
 def test_compare_keeps_a_row_that_an_ignored_class_leads():
     grades, scores = [[3, 1, 0], [0, 1, 0]], [[0, 1.0, 0], [0, 0, 1]]
     assert value_in_compare(grades, scores, kt.RecallAtK(1), ignore_class=0) == 0.5
+
+
+@pytest.mark.any_backend
+def test_kept_rows_are_indexed_by_query_and_average_the_runs():
+    answers = kt.Relevant({"q3": ["c"], "q1": ["a"], "q2": ["b"]})
+    models = {
+        "old": kt.Retrieved({"q1": ["a"], "q2": ["x", "b"], "q3": ["c"]}),
+        ("new", 0): kt.Retrieved({"q2": ["b"], "q1": ["a"]}),
+        ("new", 1): kt.Retrieved({"q3": ["x", "c"], "q2": ["b"], "q1": ["a"]}),
+    }
+    metrics = [kt.MeanReciprocalRank(name="mrr"), kt.RecallAtK(1, name="recall")]
+    comparison = kt.compare(answers, models, metrics=metrics, keep_rows=True)
+    rows = comparison.rows
+    assert rows["old", "mrr"].to_dict() == {"q1": 1, "q2": 0.5, "q3": 1}
+    assert rows["new", "mrr"].to_dict() == {"q1": 1, "q2": 1, "q3": 0.25}
+    values = comparison.to_frame().set_index(["model", "metric"]).value
+    assert rows.mean().to_dict() == close(values.to_dict())
+    unmatched = comparison.to_dict()["unmatched"]
+    assert [unmatched[model]["queries_without_results"] for model in ("old", "new")] == [0, 1]
+
+
+@pytest.mark.any_backend
+def test_relevant_ids_outside_the_candidates_are_counted():
+    answers = kt.Relevant({"q1": ["a", "gone"], "q2": ["b"]})
+    product = kt.DotProduct(np.eye(2), np.eye(2), query_ids=["q1", "q2"], candidate_ids=["a", "b"])
+    data = kt.compare(answers, {"dense": product}).to_dict()
+    assert data["unmatched"]["dense"]["relevant_ids_not_in_candidates"] == 1
+    assert kt.compare([0], {"a": [ROW]}).to_dict()["unmatched"] == {"a": None}
+
+
+@pytest.mark.any_backend
+def test_kept_rows_of_a_classifier():
+    labels = pd.Series([0, 2, 1], index=["x", "y", "z"])
+    rows = kt.compare(labels, {"a": [ROW] * 3}, ignore_class=2, keep_rows=True).rows
+    assert list(rows["a"]) == ["top_1_accuracy", "brier_score", "cross_entropy"]
+    assert rows["a", "cross_entropy"].to_dict() == close({"x": -np.log(0.6), "z": -np.log(0.3)})
+
+    tokens = kt.compare([[0, -1], [1, 0]], {"a": [[ROW] * 2] * 2}, ignore_class=-1, keep_rows=True)
+    assert tokens.rows["a", "top_1_accuracy"].to_dict() == {(0, 0): 1, (1, 0): 0, (1, 1): 1}
+    with pytest.raises(AttributeError, match="keep_rows=True"):
+        _ = kt.compare([0], {"a": [ROW]}).rows
+    with pytest.raises(ValueError, match="a score of its own"):
+        kt.compare([0], {"a": [ROW]}, metrics=[kt.CalibrationError()], keep_rows=True)
+
+
+@pytest.mark.any_backend
+def test_each_question_counts_its_own_rows(rng):
+    votes = np.hstack([rng.multinomial(5, [0.5, 0.5], 40), rng.multinomial(1, [0.2] * 5, 40)])
+    votes[:10, :2] = votes[30:, 2:] = 0
+    q = np.hstack([rng.dirichlet([1] * 2, 40), rng.dirichlet([1] * 5, 40)])
+    votes, q = (np.hstack([x, np.full((40, 1), np.nan)]) for x in (votes, q))
+    metrics = [
+        kt.Columns(kt.BrierScore(), [0, 1], "first"),
+        kt.Columns(kt.CalibrationError(), [2, 3, 4, 5, 6], "second"),
+    ]
+    first, second = kt.compare(votes, {"a": q}, metrics=metrics).to_dict()["results"]
+    assert first["value"] == close(measure(kt.BrierScore(), votes[10:, :2], q[10:, :2]))
+    assert second["value"] == close(measure(kt.CalibrationError(), votes[:30, 2:7], q[:30, 2:7]))
+    assert first["rows"] == 30

@@ -98,7 +98,7 @@ def test_one_more_voter_ties_with_one_voter(rng):
     report = kt.Report.from_predictions(votes, guesses.astype(float))
     voter = report.to_dict()["baselines"]["one_voter"]["top_1_accuracy"]
     assert [voter["value"], voter["model"]["value"]] == close([0.38, 0.38], 0.01)
-    assert "cannot tell which is ahead" in str(report)
+    assert "cannot tell which is ahead" in " ".join(str(report).split())
 
 
 @pytest.mark.any_backend
@@ -192,7 +192,7 @@ def test_sequences_are_indexed_by_sample_and_position():
         ([0], [ROW], {"class_names": ["a"]}, "class_names"),
         (["crane"], [ROW], {"class_names": ["crane", "owl", "crane"]}, "name of 2 of the"),
         (["emu"], [ROW], {"class_names": ["a", "b", "c"]}, "'emu' is the name of none"),
-        (["a"], [ROW], {}, "Pass `class_names`"),
+        (["a"], [ROW], {}, "also take `class_names`"),
         ([0], [ROW], {"groups": ["a"]}, "must name its groupings"),
         ([0], [ROW], {"groups": {"site": "a"}}, "site.* a value for each sample"),
         ([0], [ROW], {"groups": {"site": ["a", "b"]}}, "site.* length 2, but there are 1"),
@@ -428,3 +428,21 @@ def test_the_padding_trips_no_check_for_nan(data):
 
     with jax.debug_nans():
         assert analyse(*data)["rows"] == 200
+
+
+@pytest.mark.any_backend
+def test_a_tagger_with_21_tags_keeps_its_macro_f1(rng):
+    tags = rng.integers(0, 21, (30, 10))
+    logits = rng.normal(size=(30, 10, 21)) + 3 * np.eye(21)[tags]
+    report = kt.Report.from_predictions(tags, logits, from_logits=True)
+    expected = sklearn.f1_score(tags.ravel(), logits.argmax(2).ravel(), average="macro")
+    assert report.to_dict()["macro_f1"]["value"] == close(expected)
+    assert any(
+        "f1" in line.lower() and f"{expected:.1%}" in line for line in str(report).split("\n")
+    )
+
+
+@pytest.mark.any_backend
+def test_rows_that_tied_classes_share_add_up_to_whole_rows():
+    groups = analyse([[1, 1, 1]] * 402, [ROW] * 402)["top_1_accuracy_by_class"]["groups"]
+    assert [group["rows"] for group in groups] == [134] * 3

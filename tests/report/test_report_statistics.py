@@ -80,11 +80,11 @@ def test_differences_equal_scipys_paired_test(rng):
         ("brier_score", lambda x: kt.functional.brier_score(votes, x)),
     ]:
         a, b = (np.array(scores_of(x), float) for x in (ours, theirs))
-        for figure, rows in [
+        for entry, rows in [
             (report[name], ...),
             (report[f"{name}_by_site"]["groups"][1], sites == 1),
         ]:
-            test, difference = stats.ttest_rel(a[rows], b[rows]), figure["difference"]
+            test, difference = stats.ttest_rel(a[rows], b[rows]), entry["difference"]
             gains, interval, p_value = (a - b)[rows], test.confidence_interval(), test.pvalue
             if name == "top_1_accuracy":
                 error = np.hypot(stats.sem(gains), 1 / len(gains))
@@ -98,7 +98,7 @@ def test_differences_equal_scipys_paired_test(rng):
             assert changes == close([(a - b).clip(0).sum(), (b - a).clip(0).sum()], 1e-5)
 
 
-def test_the_references_figures_are_those_of_its_own_report():
+def test_the_references_values_are_those_of_its_own_report():
     votes, ours, theirs = tied_data(3)
     options = {"metrics": [kt.Perplexity()], "clusters": np.arange(200) // 4}
     report, alone = (
@@ -106,13 +106,13 @@ def test_the_references_figures_are_those_of_its_own_report():
         analyse(votes, theirs, **options),
     )
     names = [name for name, x in alone.items() if isinstance(x, dict) and "value" in x]
-    assert len(names) == 28
+    assert len(names) == 30
     for name in names:
-        figure, groups = report[name], alone[name].pop("groups", [])
-        assert leaves(figure["reference"]) == close(leaves(alone[name]))
-        assert figure["difference"]["value"] == close(figure["value"] - alone[name]["value"])
+        entry, groups = report[name], alone[name].pop("groups", [])
+        assert leaves(entry["reference"]) == close(leaves(alone[name]))
+        assert entry["difference"]["value"] == close(entry["value"] - alone[name]["value"])
         theirs = [
-            group["reference"] | {"label": group["label"]} for group in figure.get("groups", [])
+            group["reference"] | {"label": group["label"]} for group in entry.get("groups", [])
         ]
         assert leaves(theirs) == close(leaves(groups))
     p_value = close(report["cross_entropy"]["difference"]["p_value"])
@@ -181,10 +181,10 @@ def test_intervals_cover_95_in_100_and_equal_models_rarely_differ(rng, design):
     labels = np.zeros(ours.shape[:-1], "int32")
     report = analyse(labels, ours, reference=theirs, groups={"run": runs}, **options)
     for name, true_value in [("top_1_accuracy", truth), ("brier_score", 1.28 - 1.2 * truth)]:
-        figures = report[f"{name}_by_run"]["groups"]
-        low, high = np.transpose([figure["interval"] for figure in figures])
+        entries = report[f"{name}_by_run"]["groups"]
+        low, high = np.transpose([entry["interval"] for entry in entries])
         covered = np.mean((low <= true_value) & (true_value <= high))
-        different = np.mean([figure["difference"]["p_value"] < 0.05 for figure in figures])
+        different = np.mean([entry["difference"]["p_value"] < 0.05 for entry in entries])
         print(f"{design}, {name}: {covered:.1%} covered, {different:.1%} called different")
         assert 0.93 <= covered <= 0.97
         assert 0.03 < different < 0.07
@@ -294,8 +294,12 @@ def test_a_difference_is_claimed_only_where_its_interval_excludes_0():
         (6, 4, "cannot tell whether"),
     ]:
         ours, theirs = [right] * fixed + [wrong] * broken, [wrong] * fixed + [right] * broken
-        opening = str(kt.Report.from_predictions([0] * 10, ours, reference=theirs)).split("\n\n")[0]
-        assert re.search(f"fixes {fixed} rows? and breaks {broken}", opening)
+        opening = " ".join(
+            str(kt.Report.from_predictions([0] * 10, ours, reference=theirs)).split()
+        )
+        assert re.search(
+            f"fixes {fixed} rows? that the reference gets wrong, and breaks {broken}", opening
+        )
         assert re.findall("is better than|is worse than|cannot tell whether", opening) == [words]
 
 
@@ -314,13 +318,13 @@ def test_real_baselines(data_folder, name, expected):
         votes, scores = (np.load(data_folder / name / file) for file in files)
     report = analyse(votes, scores)
     baselines = report["baselines"]
-    figures = [
+    entries = [
         *(report[key] for key in ("brier_score", "cross_entropy", "calibration_error")),
         baselines["brier_floor"],
         baselines["one_voter"]["top_1_accuracy"]["model"],
         *(baselines["best_constant_guess"][key] for key in ("brier_score", "cross_entropy")),
     ]
-    assert [figure["value"] for figure in figures] == close(expected, 1e-5)
+    assert [entry["value"] for entry in entries] == close(expected, 1e-5)
 
 
 def read_cremad(folder):
@@ -339,3 +343,35 @@ def test_real_comparison(data_folder):
         report = analyse(both, face, reference=voice, clusters=clusters)
         difference = report["top_1_accuracy"]["difference"]
         assert [difference["value"], *difference["interval"]] == close([0.208860, *interval], 1e-5)
+
+
+def test_with_clusters_100_percent_is_as_certain_as_the_accuracy_beside_it():
+    row = np.arange(1000)
+    ours, theirs = as_scores(row >= 0), as_scores(row > 0)
+    top_1 = analyse(0 * row, ours, reference=theirs, clusters=row // 50)["top_1_accuracy"]
+    assert top_1["interval"][0] > top_1["reference"]["interval"][0] > 0.99
+
+    # Where mistakes take a whole cluster, or none shows otherwise, there are only 20 trials.
+    of_20 = stats.binomtest(20, 20).proportion_ci(method="wilson").low
+    for options in ({"reference": as_scores(row >= 100)}, {}):
+        top_1 = analyse(0 * row, ours, clusters=row // 50, **options)["top_1_accuracy"]
+        assert of_20 - 0.03 < top_1["interval"][0] < of_20
+
+
+@pytest.mark.parametrize("correlation", [0.001, 0.05, 0.3])
+def test_intervals_near_100_percent_cover_with_clusters(rng, correlation):
+    size = 1 / correlation - 1
+    is_right = rng.random((1000, 20, 25)) < rng.beta(0.995 * size, 0.005 * size, (1000, 20, 1))
+    row = np.arange(is_right.size)
+    table = kt.compare(
+        0 * row,
+        {"model": as_scores(is_right)},
+        metrics=[kt.TopKCategoricalAccuracy(1)],
+        groups={"trial": row // 500},
+        clusters=row // 25,
+    ).to_frame()[1:]
+    covered = np.mean((table.low <= 0.995) & (table.high >= 0.995))
+    lowest = table.low[table.value == 1].min()
+    print(f"correlation {correlation}: {covered:.1%} covered; 100% reaches down to {lowest:.1%}")
+    assert covered >= 0.93
+    assert lowest > 0.9

@@ -1,5 +1,6 @@
 """The metrics that the user passed as `metrics=`, and what they say about the predictions."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -35,9 +36,14 @@ class ChosenMetric(NamedTuple):
         return self.info
 
     @property
+    def columns(self) -> tuple[int, ...]:
+        """The columns that `Columns` picks for it, which are none if it reads whole rows."""
+        return (self.scorer.layout.columns or ()) if self.scorer else ()
+
+    @property
     def is_mean(self) -> bool:
         """Whether it is a mean of our row scores. Any other metric is compared by blocks."""
-        return self.scorer is not None and self.metric._update.grouping is None
+        return self.scorer is not None and self.metric._update.is_mean_of_rows
 
 
 def read_metrics(metrics: Iterable[Any]) -> list[ChosenMetric]:
@@ -68,7 +74,7 @@ def _described(metric: Any) -> ChosenMetric:
     alike = [known for known in REPORT_METRICS.values() if known.formula is scorer.formula]
     info = info._replace(
         formula=scorer.formula,
-        range=alike[0].range if alike else scorer.traits.range,
+        range=scorer.traits.range,
         is_accuracy=any(known.is_accuracy for known in alike),
         many_votes=any(known.many_votes for known in alike),
         is_log=scorer.is_log,
@@ -92,6 +98,19 @@ def layout_for(metrics: Sequence[ChosenMetric], axis: int) -> Layout:
     return Layout(axis, takes_relevant=True, sigmoid=layouts[0].sigmoid if are_all_binary else None)
 
 
+def columns_read(metrics: Sequence[ChosenMetric]) -> tuple[int, ...] | None:
+    """If every metric is inside `Columns`, all the columns that they read. Otherwise None."""
+    if not all(chosen.columns for chosen in metrics):
+        return None
+    return tuple(sorted({column for chosen in metrics for column in chosen.columns}))
+
+
+def ignored_by_all(metrics: Sequence[ChosenMetric]) -> list[float]:
+    """The labels that are in the `ignore_class` of every metric."""
+    first, *others = (chosen.scorer.ignore_class if chosen.scorer else () for chosen in metrics)
+    return [label for label in first if all(label in ignored for ignored in others)]
+
+
 def refuse_binary(metrics: Sequence[ChosenMetric]) -> None:
     """Raises for a metric in `Binary`, once the predictions have been read as classes."""
     layouts = {chosen.key: chosen.scorer.layout for chosen in metrics if chosen.scorer}
@@ -109,7 +128,8 @@ def takes_logits(metric: Any) -> bool | None:
     """The metric's `from_logits`, or None if it has none, as a metric that only ranks does not."""
     if isinstance(metric, SummedMetric):
         return getattr(metric._update.grouping, "from_logits", metric._update.scorer.from_logits)
-    from_logits = metric.get_config().get("from_logits")
+    with warnings.catch_warnings(action="ignore"):  # Keras warns of saving a lambda. None is saved.
+        from_logits = metric.get_config().get("from_logits")
     if not from_logits and keras_metrics.is_adapted(metric):
         return None  # Keras's own metrics are given probabilities, even if the scores are logits.
     return from_logits

@@ -49,7 +49,9 @@ def analyse(
     sampling = Sampling(reader.unit)
     labels = LabelSummary(reader.samples.voters)
 
-    sections: list[Section] = [ComparisonLabels(labels, chooses_metrics=are_defaults)]
+    sections: list[Section] = []
+    if not any(chosen.columns for chosen in metrics):  # Or a row's votes are for several questions.
+        sections.append(ComparisonLabels(labels, chooses_metrics=are_defaults))
     if any(map(_reads_probabilities, metrics)):
         sections.append(ProbabilityCheck(reader.models))
     sections.append(ChosenMetrics(metrics, reader, sampling, models))
@@ -83,6 +85,7 @@ def analyse(
         "models": {name: len(runs) for name, runs in zip(names, models.runs, strict=True)},
         "metrics": {x.key: {"direction": x.info.direction, **x.info.flags()} for x in shown},
         "groupings": list(groupings),
+        "votes": labels.votes_a_row(),
         "by_model": by_model,  # Each model's entries have the shape of a report's.
         "figures": by_model,  # old name
     }
@@ -90,7 +93,7 @@ def analyse(
 
 def _reads_probabilities(chosen: ChosenMetric) -> bool:
     """Whether it is a metric of ours that takes each whole row for one distribution."""
-    if chosen.scorer is None or getattr(chosen.scorer.layout, "columns", None):
+    if chosen.scorer is None or chosen.columns:
         return False
     return takes_logits(chosen.metric) is False
 

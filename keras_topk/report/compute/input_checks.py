@@ -46,4 +46,4 @@ class ComparisonLabels(Section):
     def finish(self) -> Entry:
         if self._chooses_metrics and self._labels.kind() == "multi_hot":
             self._labels.require_clear_reading()
-        return {"votes": self._labels.votes_a_row()}
+        return {}

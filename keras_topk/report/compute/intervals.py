@@ -3,6 +3,7 @@
 Every array has a value for each group, and NaN where there is no answer.
 """
 
+import itertools
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from keras_topk.report.compute.sums import Sums
 
 LEVEL = 0.05
 _Z = NormalDist().inv_cdf(1 - LEVEL / 2)
+_FEW_MISTAKES = 5
 _SMALLEST_SQUARES = 1e-280  # Below this, the squares of the weights have lost their digits.
 
 
@@ -87,14 +89,42 @@ def student(value: np.ndarray, variance: Variance) -> Estimate:
     return Estimate(value, value - reach, value + reach)
 
 
-def wilson(value: np.ndarray, rows: np.ndarray) -> Estimate:
+def wilson(value: np.ndarray, rows: np.ndarray, level: float = LEVEL) -> Estimate:
     """Wilson's interval for a rate of hits among this many independent rows."""
-    centre = value + _Z**2 / (2 * rows)
-    reach = _Z * np.sqrt(np.maximum(value * (1 - value), 0) / rows + (_Z / (2 * rows)) ** 2)
-    scale = 1 + _Z**2 / rows
+    z = NormalDist().inv_cdf(1 - level / 2)
+    centre = value + z**2 / (2 * rows)
+    reach = z * np.sqrt(np.maximum(value * (1 - value), 0) / rows + (z / (2 * rows)) ** 2)
+    scale = 1 + z**2 / rows
     low = np.minimum((centre - reach) / scale, value)
     high = np.maximum((centre + reach) / scale, value)
     return Estimate(value, low, high)
+
+
+def _rows_by_shared_correlation(sums: Sums) -> np.ndarray:
+    """The effective rows of each group, if its hits are as correlated as those beside them.
+
+    With a correlation of r between the rows of a unit, and Kish's counts of the rows and units::
+
+        1 / effective rows = (1 - r) / rows + r / units
+
+    Each accuracy in `sums`, of any model and group, gives an r. These are averaged by the number
+    of mistakes behind each. If there are no mistakes at all, r is taken to be 1.
+    """
+    rows = sums.w**2 / sums.row_ww
+    units = sums.w**2 / sums.ww
+    columns = [column for column, info in enumerate(sums.metrics) if info.is_accuracy]
+    total = 0.0
+    total_mistakes = 0.0
+    for model, column in itertools.product(range(len(sums.models.runs)), columns):
+        accuracy, variance = between_units(sums, model, column)
+        per_effective_row = variance.value / (accuracy * (1 - accuracy))
+        correlation = (per_effective_row - 1 / rows) / (1 / units - 1 / rows)
+        mistakes = np.minimum(accuracy, 1 - accuracy) * sums.rows
+        is_telling = np.isfinite(correlation) & (mistakes > 1e-6) & (units < rows * (1 - 1e-9))
+        total += (correlation * mistakes)[is_telling].sum()
+        total_mistakes += mistakes[is_telling].sum()
+    shared = np.clip(total / total_mistakes, 0, 1) if total_mistakes else 1.0
+    return 1 / ((1 - shared) / rows + shared / units)
 
 
 @np.errstate(all="ignore")
@@ -105,14 +135,21 @@ def effective_rows(sums: Sums, column: int, model: int, is_plain: bool) -> np.nd
     """
     accuracy, of_units = between_units(sums, model, column)
     of_one_row = accuracy * (1 - accuracy)
+    has_larger_units = (sums.units > 1) & (sums.units < sums.rows - 1e-6)
     rows = sums.rows
     if not is_plain:
         rows = np.where(of_units.value > 0, of_one_row / of_units.value, sums.w**2 / sums.ww)
+        # A few mistakes, or none, cannot show whether mistakes come in clusters.
+        has_few = np.minimum(accuracy, 1 - accuracy) * sums.rows < _FEW_MISTAKES - 1e-6
+        borrows = has_few & has_larger_units
+        if borrows.any():
+            borrowed = _rows_by_shared_correlation(sums)
+            cautious = np.where(of_units.value > 0, np.minimum(rows, borrowed), borrowed)
+            rows = np.where(borrows, cautious, rows)
         rows = np.minimum(rows, sums.rows)
 
     # Wilson's formula takes the variance as known. One that is estimated from a few clusters or
     # runs is not, so the rows are scaled down until z reaches as far as t would.
-    has_larger_units = (sums.units > 1) & (sums.units < sums.rows - 1e-6)
     of_test_set = Variance(1 / rows, np.where(has_larger_units, of_units.freedom, np.inf))
     of_training = [
         Variance(np.where(of_one_row > 0, runs.value / of_one_row, 0), runs.freedom)

@@ -31,6 +31,7 @@ FOR_DEFAULT_METRICS = (
 FOR_OWN_METRIC = (
     f"If the predictions are logits, give the metric from_logits=True. {_FOR_REGRESSION}"
 )
+_MISSING_LABEL = 'its label is missing. To skip such rows, pass ignore_class=float("nan").'
 
 
 def fault_in_label(row: Inputs, scorer: Scorer) -> str | None:
@@ -48,12 +49,18 @@ def fault_in_label(row: Inputs, scorer: Scorer) -> str | None:
             f"its relevant ids must be whole numbers from 0 to {last_id}, or -1 for padding, and "
             "their grades must be finite."
         )
-    label = row.y_true[0]
+    label = row.y_true[0, _columns_of(scorer)]
     return _fault_in_class_id(label, last_id) if len(label) == 1 else _fault_in_votes(label)
+
+
+def _columns_of(scorer: Scorer) -> list[int] | slice:
+    return list(scorer.layout.columns) if scorer.layout.columns else slice(None)
 
 
 def _fault_in_class_id(label: np.ndarray, last_id: float) -> str | None:
     class_id = label[0]
+    if np.isnan(class_id):
+        return _MISSING_LABEL
     if not (0 <= class_id <= last_id and class_id % 1 == 0):
         return (
             f"its class id is {class_id}, but an id must be a whole number in the range 0 to "
@@ -68,8 +75,20 @@ def _fault_in_class_id(label: np.ndarray, last_id: float) -> str | None:
 
 
 def _fault_in_votes(label: np.ndarray) -> str | None:
-    if not np.isfinite(label).all():
-        return "its label holds NaN or infinity. A class with no votes should have a 0."
+    if np.isnan(label).all():
+        return _MISSING_LABEL
+    if np.isnan(label).any():
+        return (
+            "its label holds NaN for some classes. If that means no votes, replace it by 0, as "
+            "with `y_true.fillna(0)`."
+        )
+    if np.isinf(label).any():
+        return "its label holds infinity, which is no weight for a class."
+    if label[0] < 0 and (label == label[0]).all():
+        return (
+            f"its label is {label[0]:g} for every class. If that marks a missing label, pass "
+            f"ignore_class={label[0]:g}."
+        )
     if _is_bad_sigmoid(label):
         return (
             f"its label is {label[1]:g}, but the label of a yes-or-no output must be from 0 to 1. "
@@ -97,7 +116,7 @@ def fault_in_prediction(row: Inputs, scorer: Scorer, advice: str) -> str:
             return "the metric's function gave it a score of NaN or infinity."
         return "its predicted ids must be whole numbers."
 
-    scores = with_stored_scores(row).y_pred[0]
+    scores = with_stored_scores(row).y_pred[0, _columns_of(scorer)]
     if np.isnan(scores).any():
         if row.exclude is None:
             return "its prediction holds NaN."
@@ -111,7 +130,7 @@ def _fault_in_logits(logits: np.ndarray) -> str:
     if logits.min() >= 0 and sums_to_1(logits.sum()):
         return (
             "its prediction holds probabilities, which sum to 1, but it is read as logits. Pass "
-            "from_logits=False, to any metrics too."
+            "from_logits=False, and give it to any metrics too."
         )
     if np.isfinite(logits.max()):
         return "a class of its label has a logit of -inf, so its loss would be infinite."

@@ -64,10 +64,7 @@ def summed_share(key: str) -> MetricInfo:
 def _mean_of(formula: Callable[..., Any], key: str, title: str, definition: str) -> MetricInfo:
     """Describes the mean of a formula, which declares its own direction and range."""
     traits = traits_of(formula)
-    direction = "down" if any(x in key for x in ("brier", "entr", "perp", "_dis", "err")) else "up"
-    direction = getattr(traits, "direction", None if key.startswith("mean") else direction)
-    limits = {"brier": (0.0, 2.0), "cross_entropy": POSITIVE}.get(formula.__name__, FRACTION)
-    return MetricInfo(key, title, definition, formula, direction, limits)
+    return MetricInfo(key, title, definition, formula, traits.direction, traits.range)
 
 
 def _top_k(k: int) -> MetricInfo:

@@ -12,7 +12,7 @@ from keras_topk._scoring.groups import Bins
 from keras_topk._scoring.labels import Label
 from keras_topk._scoring.scorer import Scorer
 from keras_topk._scoring.scores import Scores
-from keras_topk.report.compute import invalid_rows, reliability
+from keras_topk.report.compute import invalid_rows, reliability, temperature
 from keras_topk.report.compute.metric_table import MetricInfo
 from keras_topk.report.compute.row_scores import COUNTED, RowScores
 from keras_topk.report.read.batches import Reader
@@ -39,7 +39,9 @@ def scorer_for(formula: Callable[..., Score], reader: Reader, k: int | None = No
     return Scorer(formula, options, (), Layout())
 
 
-def standard_scores(means: Sequence[MetricInfo], reader: Reader) -> RowScores:
+def standard_scores(
+    means: Sequence[MetricInfo], reader: Reader, finds_temperature: bool
+) -> RowScores:
     """Scores the rows by the `means`, and by all else that the sections read of a row."""
     scorers = {info.key: scorer_for(info.formula, reader, info.k) for info in means if info.formula}
 
@@ -51,6 +53,8 @@ def standard_scores(means: Sequence[MetricInfo], reader: Reader) -> RowScores:
     if reader.has_dense_labels:  # for the soft top-2 accuracy of a constant prediction
         others["soft_cut"] = formulas.soft_cut
         others["soft_credit"] = formulas.soft_credit
+    if finds_temperature:
+        others |= temperature.FORMULAS
     for forecast in reliability.forecasts(reader):
         others |= forecast.formulas
         for bins in (reliability.CURVE_BINS, reliability.ERROR_BINS):

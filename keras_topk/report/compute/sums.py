@@ -53,6 +53,7 @@ class Sums:
         units: The number of units in each group.
         w: The sum of W in each group.
         ww: The sum of W * W in each group.
+        row_ww: The sum of the rows' squared weights in each group, if a unit is larger than a row.
         s: The sum of S.
         sw: The sum of S * W.
         ss: The sum of S * S.
@@ -79,6 +80,7 @@ class Sums:
         self.units = np.zeros(groups)
         self.w = np.zeros(groups)
         self.ww = np.zeros(groups)
+        self.row_ww = np.zeros(groups)
         self.s = np.zeros((*self._shape, groups))
         self.sw = np.zeros((*self._shape, groups))
         self.ss = np.zeros((*self._shape, groups))
@@ -118,6 +120,7 @@ class Sums:
         if self._unit in ("row", None):
             self._add_units(weights, terms, groups)
             return
+        self.row_ww += sum_by_group(weights**2, groups, self._groups)
         units = rows.units[chosen]
         keys = units * self._groups + (0 if groups is None else groups)
         self._open_units.add(keys, np.vstack([weights, terms.reshape(-1, len(weights))]))
