@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from keras_topk._adapters.gather import gather
+from keras_topk._adapters.seen_labels import SeenLabels
 from keras_topk._backend import ops, run
 from keras_topk._backend.ops import Tensor
 from keras_topk._batch.arrays import to_host
@@ -72,6 +73,7 @@ class SummedMetric(keras.metrics.Metric):
         self._group_labels = np.array(group_labels, object)
         self._logs_groups = arguments.get("log_groups", False)
         self._nan_watch = NanWatch()
+        self._seen_labels = SeenLabels()
         self._warned = ""
         self._lock = threading.RLock()  # an update reads the sums and then writes them
 
@@ -129,9 +131,17 @@ class SummedMetric(keras.metrics.Metric):
         has_prediction = y_pred is not None
         if not has_prediction:
             y_pred = _in_place_of_prediction(y_true, layout)
-        ignore = self._update.scorer.ignore_class
-        given = y_true, y_pred, sample_weight, groups
-        inputs = gather(layout, given, ignore, self._class_names, self._find_groups)
+        inputs = gather(
+            layout,
+            y_true,
+            y_pred,
+            sample_weight=sample_weight,
+            groups=groups,
+            ignore=self._update.scorer.ignore_class,
+            class_names=self._class_names,
+            find_groups=self._find_groups,
+            seen_labels=self._seen_labels,
+        )
         if not has_prediction:
             _require_dense_label(inputs.shape_of_scores(), layout)
         elif len(inputs.y_pred.shape) == 1 and inputs.candidates is None:
@@ -174,6 +184,7 @@ class SummedMetric(keras.metrics.Metric):
         """
         super().reset_state()
         self._nan_watch.reset()
+        self._seen_labels.clear()
 
     # Reading.
 

@@ -20,5 +20,5 @@ def score_each_row(
     axis: int,
 ) -> Tensor:
     scorer = Scorer.of(formula, options, ignore_class, axis)
-    inputs = gather(scorer.layout, (y_true, y_pred, None, None), scorer.ignore_class)
+    inputs = gather(scorer.layout, y_true, y_pred, ignore=scorer.ignore_class)
     return scorer.each_row(inputs)

@@ -74,7 +74,8 @@ def start_reading(
         of_metrics = (getattr(chosen.metric, "_class_names", None) for chosen in metrics)
         class_names = next(filter(None, of_metrics), None)
 
-    reader = Reader(samples, layout, from_logits, ignored, class_names, is_for_report)
+    of_each = [chosen.scorer.ignore_class if chosen.scorer else () for chosen in metrics]
+    reader = Reader(samples, layout, from_logits, ignored, class_names, is_for_report, of_each)
     chunks = reader.start(batches())
     if not reader.is_binary:
         chosen_metrics.refuse_binary(metrics)

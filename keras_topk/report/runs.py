@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from keras_topk._adapters.retrieval import DotProduct, Relevant, Retrieved
+from keras_topk._adapters.dot_product import DotProduct
+from keras_topk._adapters.retrieval import Relevant, Retrieved
 from keras_topk.report.compute.models import Models
 
 

@@ -95,7 +95,9 @@ def test_what_was_refused_for_no_good_reason():
 def test_what_was_accepted_wrongly():
     with pytest.raises(ValueError, match="one grade for each"):
         kt.Relevant([[0], [1, 2]], [[1, 5], [1, 2]])
-    rounded = kt.DotProduct([[1.0]], np.ones((3000, 1)), exclude=np.array([[2049]], "float16"))
+    with pytest.raises(ValueError, match="rounds whole numbers"):
+        kt.DotProduct([[1.0]], np.ones((3000, 1)), exclude=np.array([[2049]], "float16"))
+    rounded = kt.DotProduct([[1.0]], np.ones((3000, 1)), exclude=tensor([[2049]], "float16"))
     assert np.isnan(measure(kt.RecallAtK(), [5], rounded))
     with pytest.raises(ValueError, match="exclude"):
         value_in_compare([5], rounded, kt.RecallAtK())

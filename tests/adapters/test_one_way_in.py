@@ -183,14 +183,14 @@ def test_compare_hands_ignore_class_to_its_metrics():
 
 
 def test_names_that_collide_are_refused():
-    with pytest.raises(ValueError, match="read the same"):
+    with pytest.raises(ValueError, match="look the same"):
         kt.compare(IDS, {1: SCORES, "1": SCORES})
     by_class = kt.ByClass(kt.BrierScore(), 3, name="brier", log_groups=True)
     with pytest.raises(ValueError, match="brier_0"):
         kt.evaluate([by_class, kt.BrierScore(name="brier_0")], IDS, SCORES)
-    with pytest.raises(ValueError, match="overwrite the key 'labels'"):
+    with pytest.raises(ValueError, match="both be called 'labels'"):
         kt.Report.from_predictions(IDS, SCORES, metrics=[kt.BrierScore(name="labels")])
-    with pytest.raises(ValueError, match="overwrite the key 'guess'"):
+    with pytest.raises(ValueError, match="both be called 'guess'"):
         kt.Report.from_predictions(IDS, SCORES, groups={"guess": IDS}, keep_rows=True)
 
 

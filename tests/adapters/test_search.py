@@ -106,14 +106,14 @@ def test_models_of_any_kind_and_depth_are_compared(qrels, run, dense):
         (renamed(QRELS, lambda x: int(x[1:])), renamed(RUN, lambda x: x[1:])),
         (renamed(QRELS, lambda x: x[1:]), table(renamed(RUN, lambda x: float(x[1:])))),
         (renamed(QRELS, str.encode), RUN),
-        ([[3, 9], [1], [4]], {0: [tensor(9)], 1: list(tensor([2, 1]))}),
+        ([[3, 9], [1], [4]], {0: [tensor(9)], 1: list(tensor([2, 1])), 2: []}),
         (
-            pd.DataFrame({"doc_1": ["d3", "d1", "d4"], "doc_2": ["d9", None, None]}),
+            pd.DataFrame({"doc_1": ["d3", "d1", "d4"], "doc_2": ["d9", None, None]}).to_numpy(),
             [["d9"], ["d2", "d1"], []],
         ),
         (renamed(QRELS, lambda x: 2**62 + int(x[1:])), renamed(RUN, lambda x: 2**62 + int(x[1:]))),
         ([["d3", "d9"], ["d1"], ["d4"]], [["d9"], ["d2", "d1"], []]),
-        ([["d3", "d9"], ["d1", None], ["d4", -1]], {1: ["d2", "d1"], 0: ["d9"]}),
+        ([["d3", "d9"], ["d1", None], ["d4", -1]], {0: ["d9"], 1: ["d2", "d1"], 2: []}),
         (np.array([[3, 9], [1, -1], [4, -1]]), tensor([[9, -1], [2, 1], [-1, -1]])),
         (np.eye(10, dtype=bool)[[[3, 9], [1, 1], [4, 4]]].any(1), [[9], [2, 1], [77]]),
     ],
@@ -203,11 +203,11 @@ def test_one_deep_query_changes_no_other():
     ("make_results", "message"),
     [
         (lambda: kt.Retrieved({"Q1": ["d3"]}), "no queries in common"),
-        (lambda: kt.Retrieved([["d3"]] * 4), "no queries in common"),
+        (lambda: kt.Retrieved([["d3"]] * 4), "never taken for ids"),
         (lambda: kt.Retrieved(pd.concat([table(RUN)] * 2)), "twice"),
         (lambda: kt.Retrieved({"q1": {"d3": np.nan}}), "NaN score, for 'd3'"),
         (lambda: kt.Retrieved({"q1": {"d3", "d9"}}), "ordered list"),
-        (lambda: kt.Retrieved({"q1": "d3"}), "a list of ids"),
+        (lambda: kt.Retrieved({"q1": pd.Series(["d3"])}), "a list of ids"),
         (lambda: kt.Retrieved([[0.3, 0.7]]), "fractions"),
         (lambda: kt.Retrieved({"q1": [("d3", 0.7)]}), "a dict of scores"),
         (lambda: kt.Retrieved({"q1": [{"id": "d3", "score": 0.7}]}), "a dict of scores"),
@@ -226,9 +226,6 @@ def test_bad_results_raise_and_leave_the_counts(make_results, message):
 
 
 @pytest.mark.any_backend
-def test_numbered_queries_beside_unnamed_rows_must_be_their_row_numbers():
-    assert values_of(kt.Relevant({1: [0], 0: [1]}), np.eye(2)[::-1], k=1) == [1, 1]
-    with pytest.raises(ValueError, match="queries in common"):
-        values_of(kt.Relevant({1: [0], 2: [1]}), np.eye(2))
+def test_only_metrics_that_rank_take_search_results():
     with pytest.raises(ValueError, match="`Retrieved`"):
         kt.BrierScore()(kt.Relevant(QRELS), kt.Retrieved(RUN))

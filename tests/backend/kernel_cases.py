@@ -87,9 +87,7 @@ def scores_from(kernel, name, labels, scores, xla=BACKEND == "jax"):
     scorer = SCORERS[name]
 
     def step(labels, scores):
-        return scorer.score_or_nan(
-            scorer.layout.flatten(gather(scorer.layout, (labels, scores, None, None)))
-        )
+        return scorer.score_or_nan(scorer.layout.flatten(gather(scorer.layout, labels, scores)))
 
     with using(kernel):
         return to_numpy((compiled(step) if xla else step)(labels, scores))[:, 0]

@@ -32,7 +32,7 @@ def tuned_scores(name, labels, scores):
     scorer = SCORERS[name]
 
     def step(labels, scores):
-        return scorer.each_row(gather(scorer.layout, (labels, scores, None, None)))
+        return scorer.each_row(gather(scorer.layout, labels, scores))
 
     return to_numpy((compiled(step) if BACKEND == "tensorflow" else step)(labels, scores))
 

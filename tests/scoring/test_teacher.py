@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pandas as pd
 import pytest
-from entry_points import result_compiled
+from entry_points import each_way, result_compiled, value_in_compare
 from helpers import CLASSES, METRICS, close, measure, near, tensor, to_numpy
 from scipy.special import softmax
 from scipy.stats import entropy
@@ -42,7 +42,8 @@ def products(a, b, c, d):
 @pytest.mark.any_backend
 def test_every_soft_label_metric_equals_its_value_on_the_stored_softmax(parts, rng, small_pieces):
     def logs(*batch):
-        metrics = [make() for name, make in METRICS.items() if name != "sparse_top_k"]
+        refused = ("sparse_top_k", "recall", "precision", "average_precision")
+        metrics = [make() for name, make in METRICS.items() if name not in refused]
         return kt.evaluate(metrics, *batch)
 
     weights = rng.integers(0, 3, (7, 5))
@@ -147,3 +148,29 @@ def test_dtype_rounds_the_scores_also_where_compiled(rng, dtype):
         assert result_compiled(make(from_logits=True), batch, *arrays) == near(expected)
     with pytest.raises(ValueError, match="dtype"):
         kt.DotProduct(queries, candidates, dtype="int8")
+
+
+@pytest.mark.any_backend
+@each_way
+@pytest.mark.parametrize("cls", [kt.RecallAtK, kt.PrecisionAtK, kt.MeanAveragePrecision])
+def test_metrics_of_relevant_items_refuse_a_teacher(parts, way, cls):
+    with pytest.raises(ValueError, match="Every class would count as relevant"):
+        way(*products(*parts), cls(2))
+
+
+@pytest.mark.any_backend
+def test_padding_beside_a_teacher_needs_weights_and_not_ignore_class(parts):
+    teacher, student = products(*parts)
+    for call in [
+        lambda: measure(kl(ignore_class=0), teacher, student),
+        lambda: kt.evaluate([kl(), kl(ignore_class=-100, name="x")], teacher, student),
+        lambda: F.kl_divergence(teacher, student, from_logits=True, ignore_class=0),
+        lambda: value_in_compare(teacher, student, kl(ignore_class=0)),
+        lambda: value_in_compare(teacher, student, kl(), ignore_class=0),
+    ]:
+        with pytest.raises(ValueError, match=r"ignore_class.*`sample_weight` of 0"):
+            call()
+    p, logits = stored(parts)
+    each = entropy(p, softmax(logits, -1), axis=-1)
+    is_real = np.broadcast_to(np.arange(5) < 3, (7, 5))
+    assert measure(kl(), teacher, student, is_real) == close(each[:, :3].mean())
