@@ -23,7 +23,7 @@ class Reshuffling(keras.utils.PyDataset):
 
     def __getitem__(self, batch):
         rows = self.order[16 * batch : 16 * batch + 16]
-        return ONE_HOT[rows] + self.rng.random((16, CLASSES), "float32") / 9, IDS[rows]
+        return ONE_HOT[rows] + self.rng.random((16, CLASSES), "float32") / 90, IDS[rows]
 
     def on_epoch_end(self):
         if self.shuffles:
