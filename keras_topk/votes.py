@@ -62,20 +62,33 @@ def count_votes(
     else:
         columns, column_of_label = vote_classes.given_classes(table.labels, classes)
 
-    row_of_vote = table.row_of_vote
+    column_of_vote = column_of_label[table.label_of_vote]
+    is_vote = column_of_vote >= 0
+    row_of_vote = table.row_of_vote[is_vote]
+
     index = table.index
-    shape = (table.rows, len(columns))
+    rows = table.rows
     if items is not None:
         item_of_row, index = vote_tables.read_items(items, table)
-        row_of_vote = item_of_row[row_of_vote]
-        shape = (len(index), len(columns))
+        row_of_vote = _items_of_votes(row_of_vote, item_of_row)
+        rows = len(index)
 
-    column_of_vote = column_of_label[table.label_of_vote]
-    cells = row_of_vote * len(columns) + column_of_vote
-    counts = np.bincount(cells[column_of_vote >= 0], minlength=shape[0] * shape[1]).reshape(shape)
+    cells = row_of_vote * len(columns) + column_of_vote[is_vote]
+    counts = np.bincount(cells, minlength=rows * len(columns)).reshape(rows, len(columns))
     if are_ids and (index is None or _are_row_numbers(index)):
         return counts
     return vote_tables.import_pandas().DataFrame(counts, index=index, columns=columns, copy=False)
+
+
+def _items_of_votes(row_of_vote: np.ndarray, item_of_row: np.ndarray) -> np.ndarray:
+    """Each vote's item. Only a row without votes, such as a blank line, may lack an item."""
+    item_of_vote = item_of_row[row_of_vote]
+    if (item_of_vote < 0).any():
+        raise ValueError(
+            f"`items` is missing in row {row_of_vote[item_of_vote.argmin()]}, so that vote belongs "
+            "to no item. Fill it in, or drop the row."
+        )
+    return item_of_vote
 
 
 def _are_row_numbers(index: Any) -> bool:

@@ -4,6 +4,7 @@ Both functions return the classes, and for each label the position of its class,
 """
 
 import numbers
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -24,7 +25,8 @@ _FEWEST_OWN_LABELS = 4  # With fewer, an annotator may well be the only one to u
 def _cleaned(label: Any) -> Any:
     """Text without outer spaces, a whole number as an int, and None for a missing label."""
     if is_text(label):
-        return as_text(label).strip() or None
+        # An accented letter can be stored in two ways that look the same.
+        return unicodedata.normalize("NFC", as_text(label)).strip() or None
     if is_missing(label):
         return None
     if not isinstance(label, numbers.Real | np.bool_) or abs(label) == np.inf:

@@ -153,7 +153,7 @@ def _numbered(values: Any, name: str) -> tuple[np.ndarray, list[Any]]:
 
 
 def read_items(items: Any, table: VoteTable) -> tuple[np.ndarray, Any]:
-    """For each row of `table` the position of its item, and the sorted items.
+    """For each row of `table` the position of its item or -1 if it has none, and the sorted items.
 
     The items are a NumPy array if they came as plain integers, and otherwise a pandas Index.
     """
@@ -192,13 +192,10 @@ def _as_index(items: Any, frame: Any, rows: Any) -> Any:
 
 
 def _sorted_items(items: Any) -> tuple[np.ndarray, Any]:
-    item_of_row, distinct = items.factorize(sort=True)
-    is_absent = item_of_row < 0
-    if items.nlevels > 1:
-        is_absent = np.any([codes < 0 for codes in items.codes], axis=0)
-    if is_absent.any():
-        raise ValueError(
-            f"`items` is missing in row {is_absent.argmax()}, so that vote belongs to no item. "
-            "Fill it in, or drop the row."
-        )
+    if items.nlevels == 1:
+        item_of_row, distinct = items.factorize(sort=True)
+    else:  # pandas would take a tuple with a missing part for an item.
+        is_complete = np.all([codes >= 0 for codes in items.codes], axis=0)
+        item_of_row = np.full(len(items), -1)
+        item_of_row[is_complete], distinct = items[is_complete].factorize(sort=True)
     return item_of_row, distinct.set_names(items.names)

@@ -88,6 +88,18 @@ def test_an_item_whose_only_vote_is_missing_keeps_its_row():
     assert count_votes(["cat", None], items=["a", "b"])["cat"].to_dict() == {"a": 1, "b": 0}
 
 
+def test_a_blank_line_is_no_item():
+    table = pd.read_csv(io.StringIO("clip,take,label\na,1,cat\n,,\nb,1,cat\n"))
+    for items in (table["clip"], table[["clip", "take"]]):
+        assert count_votes(table["label"], items=items)["cat"].tolist() == [1, 1]
+
+
+def test_an_accent_is_the_same_in_either_encoding():
+    composed, decomposed = "caf\u00e9", "cafe\u0301"
+    assert by_class(count_votes([[composed, decomposed]])) == [(composed, [2])]
+    assert by_class(count_votes([[composed]], classes=[decomposed])) == [(decomposed, [1])]
+
+
 def test_plain_ids_give_an_array_without_pandas(monkeypatch):
     ids = np.array([[3, 0, 0], [1, -1, -1]])
     forms = [ids, tensor(ids), [[3, 0, 0], [1]], [[3.0, 0, 0], [1, None, np.nan]]]
@@ -141,6 +153,7 @@ def test_no_votes_give_no_rows():
         (LISTS, {"classes": {"cat", "dog", "fox"}}, "in order"),
         (LISTS, {"classes": ["cat", "cat"]}, "more than once"),
         ([["Cat", "cat"]], {}, "one class or two"),
+        ([["\uff43at", "cat"]], {}, "one class or two"),  # a full-width letter
         ([[0, -100]], {}, "-100 is not a class id"),
         ([[0.5, 0.5]], {}, "0.5 is not a class id"),
         (pd.DataFrame({"a": [-2, -1, 0]}), {}, "-1 could be a class"),

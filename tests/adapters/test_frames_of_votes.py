@@ -48,7 +48,7 @@ def test_integer_columns_that_fit_in_are_classes(rng, way, rows):
     with_ones = pd.DataFrame(shares * ~is_sure[:, None], columns=NAMES[:2]).assign(fox=is_sure * 1)
     votes = pd.DataFrame(rng.multinomial(1000, rng.dirichlet([1, 1, 1], rows)), columns=NAMES)
     for scores in (with_zeros, with_ones, with_ones * 100, votes, votes.astype({"cat": float})):
-        assert way(scores.idxmax(axis=1), scores, top_1()) == 1
+        assert way(scores.to_numpy(float), scores, top_1()) == 1
 
 
 @each_way
