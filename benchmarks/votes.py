@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from keras_topk.votes import count_votes
+from keras_topk import count_votes
 
 VOTES_AN_ITEM = 10
 CLASSES = 10

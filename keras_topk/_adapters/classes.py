@@ -134,7 +134,7 @@ class Classes:
             if argument == _Y_TRUE and not has_dense_numbers:
                 continue
             stray_columns.require_no_text(x, argument)
-            if getattr(self._layout, "columns", None) is not None:
+            if self._layout.columns is not None:
                 continue  # A row holds several questions, and each has a sum of its own.
             if argument != _Y_TRUE:  # Votes may be whole in one column and split in another.
                 stray_columns.require_no_integer_column(x, argument)

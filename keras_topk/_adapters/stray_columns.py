@@ -76,10 +76,9 @@ def require_no_integer_column(x: Named, argument: str) -> None:
     It fits in if it is all zeros, or if the rows sum to 1 or 100 with it. A class whose probability
     is always 0 or 1 can come back from a file as integers.
     """
-    integer_columns = getattr(x, "integer_columns", None)
-    if not _is_frame(x) or integer_columns is None:
+    if not _is_frame(x) or x.integer_columns is None:
         return
-    is_integer = np.array(integer_columns, bool)
+    is_integer = np.array(x.integer_columns, bool)
     if is_integer.all() or not is_integer.any():
         return
     values = _numbers(x.values, argument)

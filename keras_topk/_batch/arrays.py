@@ -10,8 +10,6 @@ from keras_topk._backend import ops
 from keras_topk._backend.ops import Tensor
 from keras_topk._batch.cells import is_missing, why_no_array
 
-OR_RELEVANT = " For several relevant ids a row, pass `keras_topk.Relevant(ids)`."  # old name
-
 
 class _MaskReader(keras.layers.Layer):
     """A layer's `mask` argument is the only public way to see a tensor's mask."""

@@ -11,7 +11,7 @@ import pytest
 from helpers import measure, tensor
 
 import keras_topk as kt
-from keras_topk.votes import count_votes
+from keras_topk import count_votes
 
 pytestmark = pytest.mark.any_backend
 
