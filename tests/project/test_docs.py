@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 from pages import CHOSEN_BACKEND, EXAMPLE, PAGES, ROOT, made_pictures, run_examples
 
@@ -23,7 +24,7 @@ def run_page(tmp_path, monkeypatch):
         for example, output in run_examples(page, names):
             if example["part"]:
                 # The numbers of a training run differ between backends, but the log keys do not.
-                assert output
+                assert output.strip()
                 assert log_keys(example["output"]) == log_keys(output)
         for picture in made_pictures(page):
             assert (tmp_path / picture.name).exists()
@@ -47,6 +48,18 @@ PAGES_WITH_EXAMPLES = [page for page in PAGES if EXAMPLE.search(page.read_text("
 )
 def test_page(page, run_page):
     run_page(page)
+
+
+@pytest.mark.any_backend
+def test_the_tutorial_goes_as_its_text_says(run_page):
+    names = run_page(TUTORIAL)
+    logs = names["history"].history
+    assert len(logs["loss"]) == np.argmin(logs["val_brier_score"]) + 4 < 50
+    assert logs["val_soft_top_2_accuracy"][-1] > logs["val_top_1_accuracy"][-1] + 0.03
+    assert names["by_agreement"].breakdown().values[-1] > 0.97
+    assert '"3,000 images" is better than "300 images"' in str(names["comparison"])
+    assert 0.5 < names["threshold"].coverage < 1
+    assert float(names["top_1"].result()) >= 0.99
 
 
 def test_custom_loop_of_this_backend(run_page):
