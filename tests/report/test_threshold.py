@@ -21,7 +21,7 @@ def brute_force(confidence, is_right, target):
                 return threshold, kept.mean(), is_right[kept].mean()
         return None
 
-    return first_to_reach(0.99) and first_to_reach(0.95)
+    return first_to_reach(0.98) and first_to_reach(0.95)
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_the_curve_is_weighted_and_starts_at_the_whole_test_set(labels_and_logit
 
 
 @pytest.mark.any_backend
-@pytest.mark.parametrize(("rows", "is_found"), [(126, False), (127, True)])
+@pytest.mark.parametrize(("rows", "is_found"), [(102, False), (103, True)])
 def test_a_subset_of_the_rows_needs_more_evidence_than_all_of_them(rows, is_found):
     assert kt.Report.from_predictions([0] * 73, [ROW] * 73).threshold(0.95) == (0, 1, 1)
     y_pred = [[0.9, 0.1]] * rows + [[0.4, 0.6]] * 50

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from keras_topk._adapters.search import Join
 from keras_topk.report.compute import driver, entries, invalid_rows, table
 from keras_topk.report.compute.chosen import ChosenMetric, takes_logits
 from keras_topk.report.compute.chosen_section import ChosenMetrics, scorers_of
@@ -86,9 +87,21 @@ def analyse(
         "metrics": {x.key: {"direction": x.info.direction, **x.info.flags()} for x in shown},
         "groupings": list(groupings),
         "votes": labels.votes_a_row(),
+        "unmatched": {
+            name: _worst_join([reader.joins[run] for run in runs])
+            for name, runs in zip(names, models.runs, strict=True)
+        },
         "by_model": by_model,  # Each model's entries have the shape of a report's.
         "figures": by_model,  # old name
     }
+
+
+def _worst_join(of_runs: Sequence[Join | None]) -> dict[str, int] | None:
+    """The largest of each count over a model's runs, or None if they were matched by position."""
+    joins = [join for join in of_runs if join is not None]
+    if not joins:
+        return None
+    return {field: max(getattr(join, field) for join in joins) for field in Join._fields}
 
 
 def _reads_probabilities(chosen: ChosenMetric) -> bool:

@@ -42,14 +42,14 @@ def lowest_threshold(curve: Sequence[Entry], target: float) -> Threshold | None:
 
     Among hundreds of points, one may get there by luck although the model is just short of the
     target at any confidence. So unless all the rows together get there, some point must also reach
-    the target with a 99% interval.
+    the target with a 98% interval.
     """
     reaching = [point for point in curve if point["interval"][0] >= target]
     if not reaching:
         return None
     accuracy = np.array([point["accuracy"] for point in reaching])
     rows = np.array([point["effective_rows"] for point in reaching])
-    is_beyond_luck = (intervals.wilson(accuracy, rows, level=0.01).low >= target).any()
+    is_beyond_luck = (intervals.wilson(accuracy, rows, level=0.02).low >= target).any()
     first = reaching[0]
     if first is not curve[0] and not is_beyond_luck:
         return None
