@@ -96,6 +96,13 @@ def test_few_votes_give_no_verdict_by_a_metric_that_needs_many(kind, label, expe
     assert ("on mine" in text) != ("no verdict" in expected)
 
 
+def test_a_metric_that_every_report_has_is_judged_once():
+    options = {"reference": right_in(70, 100), "metrics": [kt.TopKCategoricalAccuracy(1)]}
+    text = printed([0] * 100, right_in(90, 100), **options)
+    assert "better than the reference on top-1 accuracy and Brier score." in text
+    assert [line[0] for line in table(text, "All metrics")].count("top_1_accuracy") == 1
+
+
 def test_a_hard_label_is_too_few_votes():
     own = [kt.DistributionOverlap(name="mine")]
     text = conclusions([0] * 50, [RIGHT] * 50, reference=[WRONG] * 50, metrics=own)

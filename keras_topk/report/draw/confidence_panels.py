@@ -68,11 +68,7 @@ def _what_the_class_earned(data: Data) -> str:
 
 def _coverage_points(data: Data) -> list[Data]:
     """Returns the points of the coverage curve that rest on enough rows."""
-    return [
-        point
-        for point in data.get("coverage", {}).get("curve", [])
-        if point["rows"] >= marks.FEW_ROWS
-    ]
+    return [point for point in data["coverage"]["curve"] if point["rows"] >= marks.FEW_ROWS]
 
 
 def _draw_coverage(data: Data, axes: Axes) -> None:

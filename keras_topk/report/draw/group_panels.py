@@ -29,7 +29,7 @@ class _LabelGrouping(NamedTuple):
 _LABEL_GROUPINGS = {
     "agreement": _LabelGrouping(
         axis_label="Agreement of the label",
-        caption="Agreement is 1 for a unanimous label, 0 for an even split.",
+        caption="1 for a unanimous label, 0 if all classes have equal shares.",
         place=Place.SECOND,
         has_histogram=True,
     ),
@@ -40,7 +40,7 @@ _LABEL_GROUPINGS = {
         has_histogram=True,
     ),
     "class_count": _LabelGrouping(
-        axis_label="Classes in the label",
+        axis_label="Classes in the label (rows)",
         caption="By the number of classes that have any weight in the label.",
         place=Place.PAGE_ONLY,
         has_histogram=False,
@@ -128,7 +128,7 @@ def _draw_accuracy_by_label(data: Data, by: str, axes: Axes) -> None:
     centres = _bin_centres(bins)
     if by == "class_count":
         # It has no histogram, so its ticks give the number of rows.
-        ticks = [f"{x['label'].replace('_', ' ')}\n{compact(x['rows'])} rows" for x in bins]
+        ticks = [f"{x['label'].replace('_or_more', '+')} ({compact(x['rows'])})" for x in bins]
         axes.set_xticks(centres, ticks, fontsize=8)
     keys = [
         key

@@ -12,7 +12,7 @@ from keras_topk.report.text.formats import clipped, printable
 from keras_topk.report.text.headlines import Tile
 
 # All lengths are in inches.
-_MARGIN = 0.15
+MARGIN = 0.15
 _TILE_HEIGHT = 1.1
 _TILE_GAP = 0.12
 _CHARACTER_WIDTH = 0.0078  # on average, for each point of the font's size
@@ -27,11 +27,11 @@ class Heading:
 
     def __init__(self, figure: Figure) -> None:
         self._figure = figure
-        self._width = figure.get_figwidth() - 2 * _MARGIN
+        self._width = figure.get_figwidth() - 2 * MARGIN
         # Inches right of and below the corner, which stay in place when the figure grows taller.
         corner = ScaledTranslation(0, 1, figure.transFigure)
         self._inches = Affine2D().scale(1, -1) + figure.dpi_scale_trans + corner
-        self.height = _MARGIN
+        self.height = MARGIN
 
     def add_content(self, content: Content) -> None:
         self.add_title(content.title or content.default_title)
@@ -43,13 +43,12 @@ class Heading:
             self._add_paragraph(finding, 12, style.INK)
         if content.warnings:
             self._add_paragraph(" ".join(content.warnings), 10, style.DARK)
-        self.height += 0.15
 
     def add_title(self, title: str) -> None:
         size = 16
         lines = self._wrapped(title, 1.15 * size)  # bold letters are wider
         text = self._figure.suptitle(
-            "\n".join(lines), x=_MARGIN, y=self.height, ha="left", size=size, weight="bold"
+            "\n".join(lines), x=MARGIN, y=self.height, ha="left", size=size, weight="bold"
         )
         text.set_transform(self._inches)
         self.height += len(lines) * size * _LINE_HEIGHT
@@ -67,7 +66,7 @@ class Heading:
 
     def _add_paragraph(self, text: str, size: float, colour: str) -> None:
         for line in self._wrapped(text, size):
-            self._write(_MARGIN, self.height, line, size, colour)
+            self._write(MARGIN, self.height, line, size, colour)
             self.height += size * _LINE_HEIGHT
 
     def _add_tiles(self, tiles: list[Tile]) -> None:
@@ -77,7 +76,7 @@ class Heading:
         size = min(10.0, 3.9 * width)
         characters = int((width - 0.25) / (size * _CHARACTER_WIDTH))
         for position, tile in enumerate(tiles):
-            left = _MARGIN + position * (width + _TILE_GAP)
+            left = MARGIN + position * (width + _TILE_GAP)
             box = FancyBboxPatch(
                 (left, top),
                 width,

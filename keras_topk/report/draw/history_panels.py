@@ -36,7 +36,7 @@ def panels(data: Data) -> Iterator[tuple[str, Panel]]:
         agreement = Panel(
             question=TRAINING,
             title="Agreement by epoch",
-            caption="1 if one class has all the probability, 0 for an even split.",
+            caption="1 if one class has all the probability, 0 if all have the same.",
             draw=partial(_draw_logs, curves, "Agreement"),
             place=Place.SECOND,
         )
@@ -77,7 +77,7 @@ def _draw_logs(curves: dict[str, Curve], ylabel: str, axes: Axes) -> None:
         for key, dashes in [(name, "--"), (f"val_{name}", "-")]:
             if key in curves:
                 _line(axes, curves[key], colour, 1.4, dashes)
-        handles[clipped(name)] = Line2D([], [], color=colour, linewidth=5)
+        handles[clipped(name)] = Line2D([], [], color=colour, linewidth=5, solid_capstyle="butt")
     if any(name in curves for name in names):
         handles["Training"] = Line2D([], [], color=style.GREY, linestyle="--")
     if any(f"val_{name}" in curves for name in names):

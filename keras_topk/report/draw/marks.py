@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import Formatter, MaxNLocator
 
 from keras_topk.report.draw.style import FAINT, Style
 from keras_topk.report.text.formats import Data
@@ -42,7 +42,9 @@ def few_ticks(axis: Axis, as_percent: bool = False, symbol: str = "%") -> None:
     axis.set_major_locator(MaxNLocator(6 if as_percent else 5, steps=[1, 2, 5, 10]))
     if as_percent:
         # Rounding removes what multiplying by 100 leaves behind, and adding 0 the sign of -0.
-        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 8) + 0.0:.10g}{symbol}")
+        axis.set_major_formatter(
+            lambda share, _: Formatter.fix_minus(f"{round(100 * share, 8) + 0.0:.10g}{symbol}")
+        )
 
 
 def grid(axes: Axes) -> None:

@@ -67,7 +67,11 @@ def _metric_panels(data: Data) -> Iterator[tuple[str, Panel]]:
     lower = [result for result in together if result.metric.direction == "down"]
 
     yield from _values_and_differences(data, "metrics", "Metrics", higher, Place.FRONT)
-    place = Place.ON_REQUEST if choice.is_multi_hot(data) else Place.FRONT
+    place = Place.FRONT
+    if choice.is_multi_hot(data):  # such a label is no distribution to measure an error from
+        place = Place.ON_REQUEST
+    elif data["are_tokens"]:  # tokens are judged by perplexity instead
+        place = Place.PAGE_ONLY
     yield from _values_and_differences(data, "errors", "Errors", lower, place)
     for result in drawn:
         metric = result.metric

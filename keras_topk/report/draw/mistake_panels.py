@@ -47,7 +47,7 @@ def panels(data: Data) -> Iterator[tuple[str, Panel]]:
         listed = Panel(
             question=WRONG,
             title="Most confused pairs",
-            caption="True class → predicted class.",
+            caption="True class → predicted class, unless the top scores tie.",
             draw=partial(_draw_pairs, pairs),
             place=Place.PAGE_ONLY if is_matrix_clearer else Place.FRONT,
             height=height_for(len(pairs)),

@@ -8,31 +8,49 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.gridspec import SubplotSpec
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from keras_topk.report.draw import style
 from keras_topk.report.draw.content import Content
-from keras_topk.report.draw.heading import Heading
+from keras_topk.report.draw.heading import MARGIN, Heading
 from keras_topk.report.draw.panel import WIDTH, Panel, Place
 
-_TITLE_HEIGHT = 0.6  # in inches, for a panel's title and caption
+_TITLE_HEIGHT = 0.7  # in inches, for a panel's title and caption
+_MOST_STRETCH = 1.3  # of a short panel, to match the others in its row
 _CAPTION_CHARACTERS = 60  # in one line
 _DOTS_PER_INCH = 110
 
 
-def _draw_with_title(panel: Panel, axes: Axes) -> None:
+def _draw_with_title(panel: Panel, axes: Axes, left: float | None = None) -> None:
+    """The title starts at `left`, a share of the figure's width, or else where the axes do."""
     panel.draw(axes)
+    corner = axes.transAxes
+    if left is not None:
+        corner = blended_transform_factory(axes.figure.transSubfigure, axes.transAxes)
+    x = left or 0
     caption = textwrap.wrap(panel.caption, _CAPTION_CHARACTERS)
     axes.annotate(
         "\n".join(caption),
-        xy=(0, 1),
-        xycoords="axes fraction",
+        xy=(x, 1),
+        xycoords=corner,
         xytext=(0, 5),
         textcoords="offset points",
         va="bottom",
-        fontsize=7.5,
+        fontsize=8,
         alpha=0.7,
+        in_layout=False,  # the title above it already makes room for it
     )
-    axes.set_title(panel.title, x=0, y=1, ha="left", loc="center", pad=10 + 10 * len(caption))
+    title = axes.set_title(panel.title, x=x, y=1, ha="left", loc="center")
+    inches_above = 0.14 * (1 + len(caption))
+    title.set_transform(corner + ScaledTranslation(0, inches_above, axes.figure.dpi_scale_trans))
+
+
+def _top_of(cell: SubplotSpec, share: float) -> SubplotSpec:
+    """Returns part of a cell as a grid of its own, whose margins no other panel shares."""
+    if share == 1:
+        return cell.subgridspec(1, 1)[0]
+    return cell.subgridspec(2, 1, height_ratios=[share, 1 - share])[0]
 
 
 def _figure(
@@ -53,12 +71,16 @@ def _figure(
             write_heading(heading)
             figure.set_figheight(sum(heights) + heading.height)
         share_for_panels = sum(heights) / figure.get_figheight()
-        figure.set_layout_engine("constrained", rect=(0, 0, 1, share_for_panels), w_pad=0.15)
-        cells = figure.add_gridspec(
-            len(heights), columns, wspace=0.02, hspace=0.06, height_ratios=heights
+        figure.set_layout_engine(
+            "constrained", rect=(0, 0, 1, share_for_panels), w_pad=MARGIN, h_pad=MARGIN
         )
+        cells = figure.add_gridspec(len(heights), columns, height_ratios=heights)
         for position, panel in enumerate(panels):
-            _draw_with_title(panel, figure.add_subplot(cells[position]))
+            row, column = divmod(position, columns)
+            height = min(_MOST_STRETCH * (_TITLE_HEIGHT + panel.height), heights[row])
+            axes = figure.add_subplot(_top_of(cells[row, column], height / heights[row]))
+            left = (column * WIDTH + MARGIN) / figure.get_figwidth()
+            _draw_with_title(panel, axes, left)
     return figure
 
 

@@ -51,7 +51,10 @@ def has_interval(estimate: Data) -> bool:
 
 
 def describe_users_metric(name: str, direction: str | None, traits: Data) -> MetricInfo:
-    """Describes one of `metrics=`, whose title is the name that the user gave it."""
+    """Describes one of `metrics=`. Its title is its name, unless every report has that metric."""
+    known = REPORT_METRICS.get(name)
+    if known is not None and known.direction == direction:
+        return known._replace(many_votes=traits["many_votes"])
     return MetricInfo(
         key=name,
         title=clipped(name),
@@ -68,12 +71,11 @@ def result(data: Data, key: str) -> Result:
 
 
 def users_results(data: Data) -> list[Result]:
-    """Returns the results for `metrics=`. One that every report has keeps its usual title."""
-    results = []
-    for name, direction in data["own_metrics"].items():
-        metric = describe_users_metric(name, direction, data["own_figures"][name])
-        results.append(Result(REPORT_METRICS.get(name, metric), data[name]))
-    return results
+    """Returns the results for `metrics=`."""
+    return [
+        Result(describe_users_metric(name, direction, data["own_figures"][name]), data[name])
+        for name, direction in data["own_metrics"].items()
+    ]
 
 
 def is_worth_showing(data: Data, key: str) -> bool:

@@ -10,13 +10,23 @@ _SLIGHT_GAIN = 0.01
 
 
 def what_can_be_done(data: Data) -> Iterator[str]:
-    thresholds = supported_thresholds(data)
+    """Yields the findings about the temperature, and then those about thresholds."""
     if "temperature" in data:
         yield _about_temperature(data)
     if not choice.is_multi_hot(data):  # such a label is no distribution to be calibrated against
         yield _mean_confidence(data)
     yield from _about_thresholds(data)
-    yield from _about_validation(helpful_temperature(data) is not None, bool(thresholds))
+    yield from _about_validation(data)
+
+
+def advice(data: Data) -> list[str]:
+    """Says how to get a temperature that was not computed. It is printed, but not on the page."""
+    if "temperature" in data or choice.is_multi_hot(data):
+        return []
+    return [
+        "With this many classes, the report looks for a temperature only if you pass "
+        "keras_topk.CalibratedCrossEntropy in `metrics`."
+    ]
 
 
 def _means(bins: list[Data]) -> tuple[float, float]:
@@ -29,21 +39,25 @@ def _means(bins: list[Data]) -> tuple[float, float]:
 
 
 def _mean_confidence(data: Data) -> str:
-    probability, outcome = map(percent, _means(choice.calibration_bins(data)))
-    name = "its predicted class"
-    if data["labels"]["is_binary"]:
-        name = quoted(data["class_names"][1])
-        result = f"makes up {outcome} of the labels"
-    elif choice.has_votes(data):
+    confidence, outcome = map(percent, _means(choice.confidence_bins(data)))
+    if choice.has_votes(data):
         result = f"gets {outcome} of the votes"
     elif data["hard_labels"]:
         result = f"is right {outcome} of the time"
     else:
         result = f"holds {outcome} of the label"
-    return (
-        f"On average the model gives {name} a probability of {probability}, and that class "
-        f"{result}. The calibration error is {number(data['calibration_error']['value'])}."
-    )
+    sentences = [
+        f"On average the model gives its predicted class a probability of {confidence}, and that "
+        f"class {result}."
+    ]
+    if data["labels"]["is_binary"]:
+        probability, share = map(percent, _means(choice.calibration_bins(data)))
+        sentences.append(
+            f"It gives {quoted(data['class_names'][1])} a probability of {probability}, and that "
+            f"class makes up {share} of the labels."
+        )
+    sentences.append(f"The calibration error is {number(data['calibration_error']['value'])}.")
+    return " ".join(sentences)
 
 
 def helpful_temperature(data: Data) -> float | None:
@@ -84,19 +98,21 @@ def _about_temperature(data: Data) -> str:
             "The cross-entropy is infinite, because the model rules out a class that a label "
             "holds. No temperature can change that."
         )
-    if data["temperature"]["value"] is None:
-        return f"{opening}No single temperature from 1/16 to 16 is best, so none is suggested."
-    temperature = helpful_temperature(data)
+    verdict = data["temperature"]["verdict"]
+    if verdict is None:
+        return "No temperature is suggested, as the data does not show that one would help."
+    temperature = data["temperature"]["value"]
     if temperature is None:
+        beyond = "16 or more" if verdict == "over_confident" else "1/16 or less"
         return (
-            "No temperature is suggested: rescaling the probabilities with the best one gains no "
-            "more than chance could explain."
+            f"{opening}The best temperature would be {beyond}, where the search ends, so none is "
+            "suggested."
         )
     written = written_temperature(temperature)
     before, after = numbers([before, data["calibrated_cross_entropy"]["value"]], apart=True)
     return (
-        f"{opening}A temperature of {written} lowers the cross-entropy from {before} to {after}, "
-        f"and changes no predicted class. To apply it, {_remedy(data, written)}."
+        f"{opening}A temperature of {written} lowers the cross-entropy from {before} to about "
+        f"{after}, and changes no predicted class. To apply it, {_remedy(data, written)}."
     )
 
 
@@ -106,7 +122,7 @@ def _remedy(data: Data, temperature: str) -> str:
         if data["from_logits"]:
             return f"divide the logit by {temperature} before the sigmoid"
         return (
-            f"turn each probability p into its logit, log(p / (1 - p)), divide that by "
+            f"turn each probability p into its logit, log(p/(1-p)), divide that by "
             f"{temperature}, and take the sigmoid"
         )
     if data["from_logits"]:
@@ -115,19 +131,19 @@ def _remedy(data: Data, temperature: str) -> str:
 
 
 def supported_thresholds(data: Data) -> list[Data]:
-    return [
-        found
-        for found in data.get("coverage", {}).get("thresholds", [])
-        if found["confidence"] is not None
-    ]
+    """Returns the target accuracies for which a threshold was found, each with that threshold."""
+    return [found for found in data["coverage"]["thresholds"] if found["confidence"] is not None]
 
 
 def _about_thresholds(data: Data) -> Iterator[str]:
     supported = supported_thresholds(data)
     if supported:
+        meaning = "the probability of the predicted class"
+        if data["labels"]["is_binary"]:
+            meaning += ", so the larger of p and 1 - p for a sigmoid output p"
         yield (
             "For a higher accuracy, accept only the confident predictions and send the rest to a "
-            "person. The confidence is the probability of the predicted class."
+            f"person. The confidence is {meaning}."
         )
     for found in supported:
         yield (
@@ -135,15 +151,15 @@ def _about_thresholds(data: Data) -> Iterator[str]:
             f"{formats.threshold(found['confidence'])}. That keeps {percent(found['coverage'])} "
             f"of the rows, and {percent(found['accuracy'])} of those are right."
         )
-    unsupported = [
-        found for found in data.get("coverage", {}).get("thresholds", []) if found not in supported
-    ]
+    unsupported = [found for found in data["coverage"]["thresholds"] if found not in supported]
     if unsupported:
         targets = formats.listed([f"{found['target']:.0%}" for found in unsupported], "or")
         yield f"These rows show no confidence threshold that safely reaches {targets} accuracy."
 
 
-def _about_validation(has_temperature: bool, has_threshold: bool) -> Iterator[str]:
+def _about_validation(data: Data) -> Iterator[str]:
+    has_temperature = helpful_temperature(data) is not None
+    has_threshold = bool(supported_thresholds(data))
     if has_temperature and has_threshold:
         yield (
             "Choose the temperature and the threshold on validation data, not on the test set. "

@@ -26,7 +26,7 @@ def _tile(title: str, result: Result, reference: str, votes: float | None) -> Ti
     gain = 0
     if "difference" in estimate and estimate["difference"]["value"] is not None:
         difference, _ = formats.value_and_interval(estimate["difference"], result.is_percent, "+")
-        detail = f"{difference} against {reference}"
+        detail = f"{difference} vs. {reference}"
         if result.metric.direction and verdicts.can_judge(result, votes):
             gain = verdicts.gain(result)
     if estimate["value"] is None:
@@ -49,7 +49,7 @@ def tiles_of_report(data: Data) -> list[Tile]:
     chosen = choice.without_repeats(results)[:_MOST_TILES]
     chosen.sort(key=lambda result: result.metric.key in ("brier_score", "calibration_error"))
     votes = choice.votes_per_row(data)
-    return [_tile(result.metric.title, result, "the reference", votes) for result in chosen]
+    return [_tile(result.metric.title, result, "reference", votes) for result in chosen]
 
 
 def tiles_of_comparison(data: Data) -> list[Tile]:
@@ -79,7 +79,7 @@ def summary(data: Data) -> list[str]:
         if side:
             often = "more" if side > 0 else "less"
             findings.append(
-                f"The model matches the voters' favourite {often} often than one voter."
+                f"The model matches the voters' favourite {often} often than one voter does."
             )
     for by in choice.groupings(data):
         if (index := data["standouts"][by]["lowest"]) is not None:

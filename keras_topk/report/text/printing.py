@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from keras_topk.report.compute.metric_table import MetricInfo
-from keras_topk.report.text import overview, sentences, tables
+from keras_topk.report.text import decisions, overview, sentences, tables
 from keras_topk.report.text.formats import Data, clipped, printable
 from keras_topk.report.text.tables import Examples, Table
 
@@ -50,7 +50,9 @@ def report_as_text(data: Data, examples: Examples, title: str | None) -> str:
     opening = [printable(title)] if title else []
     opening += _wrapped(overview.of_report(data))
     opening += _wrapped(overview.advice(data))
-    for question, answer in sentences.answers(data).items():
+    answers = sentences.answers(data)
+    answers[sentences.ACTION] += decisions.advice(data)
+    for question, answer in answers.items():
         if answer:
             opening += ["", question]
         for finding in answer:

@@ -178,16 +178,19 @@ def _room_left(data: Data) -> Iterator[str]:
 
 def _brier_score(data: Data) -> str:
     floor = data["baselines"]["brier_floor"]
+    name = "The Brier score"
+    if data["labels"]["is_binary"]:  # it is often taken on one class, which gives half the value
+        name += ", summed over both classes,"
     if not floor:
         constant = data["baselines"]["best_constant_guess"]["brier_score"]
         return (
-            f"The Brier score is {number(data['brier_score']['value'])}, where lower is better. "
+            f"{name} is {number(data['brier_score']['value'])}, where lower is better. "
             "Always predicting the overall share of each class would score "
             f"{number(constant['value'])}."
         )
     model, least = numbers([floor["model"]["value"], floor["value"]])
     rows = " on the rows with two votes or more" if _has_single_votes(data) else ""
-    score = f"The Brier score is {model}{rows}, where lower is better."
+    score = f"{name} is {model}{rows}, where lower is better."
     if floor["model"]["value"] < floor["value"]:
         return (
             f"{score} Differences between the voters put its floor at {least}. A model gets below "
