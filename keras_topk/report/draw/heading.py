@@ -1,10 +1,11 @@
 """The top of the picture: the title, a few numbers in large type, and the main findings."""
 
 import textwrap
+from typing import cast
 
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyBboxPatch
-from matplotlib.transforms import Affine2D, ScaledTranslation
+from matplotlib.transforms import Affine2D, Affine2DBase, ScaledTranslation
 
 from keras_topk.report.draw import style
 from keras_topk.report.draw.content import Content
@@ -29,7 +30,7 @@ class Heading:
         self._figure = figure
         self._width = figure.get_figwidth() - 2 * MARGIN
         # Inches right of and below the corner, which stay in place when the figure grows taller.
-        corner = ScaledTranslation(0, 1, figure.transFigure)
+        corner = ScaledTranslation(0, 1, cast(Affine2DBase, figure.transFigure))
         self._inches = Affine2D().scale(1, -1) + figure.dpi_scale_trans + corner
         self.height = MARGIN
 

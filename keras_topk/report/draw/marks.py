@@ -83,7 +83,7 @@ def binned_curve(
     curve = axes.errorbar(x[is_full], values[is_full], errors[:, is_full], linewidth=1.2, **style)
     handles: Handles = {label: curve}
     if is_small.any():
-        faint = style | {"markerfacecolor": "none", "alpha": 0.45, "linestyle": ""}
+        faint: Style = style | {"markerfacecolor": "none", "alpha": 0.45, "linestyle": ""}
         handles[f"Under {FEW_ROWS} rows"] = axes.plot(x[is_small], values[is_small], **faint)[0]
     axes.set_ylim(-0.03, 1.03)
     few_ticks(axes.yaxis, as_percent=True)
@@ -94,7 +94,7 @@ def binned_curve(
 def name_lines(axes: Axes, names: Sequence[str], values: Sequence[str]) -> None:
     """Rules a line for each name. The name goes above it, and its value at the right end."""
     axes.set_yticks([])
-    axes.spines["left"].set_visible(False)
+    axes.spines[["left", "top", "right"]].set_visible(False)
     axes.set_ylim(len(names) - 0.4, -0.8)
     across = axes.get_yaxis_transform()  # x runs from 0 to 1 across the axes
     for line, (name, value) in enumerate(zip(names, values, strict=True)):

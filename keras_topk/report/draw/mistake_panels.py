@@ -73,7 +73,7 @@ def _draw_confusion_matrix(data: Data, axes: Axes) -> None:
     shares = matrix / matrix.sum(1, keepdims=True).clip(1e-300)
     names = [clipped(group["label"], 12) for group in choice.groups_by(data, "class")]
     places = np.arange(len(names))
-    font_size = 8 if len(names) <= 10 else 5.5
+    font_size = np.interp(len(names), [5, 10, 13], [9.5, 8, 5.5])  # smaller for more classes
     # The square root makes a confusion of a few per cent visible beside the diagonal.
     shading = PowerNorm(0.5, vmin=0, vmax=1)
     axes.pcolormesh(places, places, shares, cmap="Blues", norm=shading)

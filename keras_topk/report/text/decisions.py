@@ -100,7 +100,7 @@ def _about_temperature(data: Data) -> str:
         )
     verdict = data["temperature"]["verdict"]
     if verdict is None:
-        return "No temperature is suggested, as the data does not show that one would help."
+        return "No temperature is suggested, as the data shows no gain from one beyond chance."
     temperature = data["temperature"]["value"]
     if temperature is None:
         beyond = "16 or more" if verdict == "over_confident" else "1/16 or less"
