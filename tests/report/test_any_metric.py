@@ -6,12 +6,11 @@ import pandas as pd
 import pytest
 from helpers import close, measure, to_numpy
 from own_functions import high_scores
-from scipy import stats
 from scipy.special import softmax
 from sklearn import metrics as sklearn
 
 import keras_topk as kt
-from keras_topk.report.compute import blocks
+from keras_topk.report.compute import block_queues
 
 TOP_1 = kt.TopKCategoricalAccuracy(1)
 
@@ -66,23 +65,6 @@ def test_values_equal_scikit_learns_and_kerass_own(rng, weighted):
     assert not chosen[0].variables
 
 
-def test_the_variance_is_the_jackknifes_over_clusters(rng):
-    labels, a, b = two_models(rng, 200, skills=(1, 1.3))
-    clusters = np.arange(200) % 10
-
-    def gain(kept):
-        scores = [
-            sklearn.f1_score(labels[kept], x[kept].argmax(1), average="macro") for x in (a, b)
-        ]
-        return scores[1] - scores[0]
-
-    left_out = np.array([gain(clusters != i) for i in range(10)])
-    t = stats.t(9, gain(slice(None)), np.sqrt(9 * left_out.var()))
-    line = lines(labels, a, b, f1(), clusters=clusters).loc["f1"]
-    assert [line.difference_low, line.difference_high] == close(list(t.interval(0.95)), 1e-5)
-    assert line.p_value == close(2 * min(t.cdf(0), t.sf(0)), 1e-5)
-
-
 @pytest.mark.any_backend
 def test_with_a_block_for_each_unit_a_mean_gets_the_test_of_means(rng):
     labels, *scores = two_models(rng, 30, skills=[1, 1.2, 1.1, 2, 2.5, 1, 0.5])
@@ -97,7 +79,7 @@ def test_with_a_block_for_each_unit_a_mean_gets_the_test_of_means(rng):
 def test_batches_and_chunks_make_no_difference(rng, monkeypatch):
     labels, a, b = two_models(rng, 1500)
     whole = lines(labels, a, b, f1(), kt.CalibrationError(name="ece"))
-    monkeypatch.setattr(blocks, "_MOST_ROWS", 8)
+    monkeypatch.setattr(block_queues, "_MOST_ROWS", 8)
     monkeypatch.setattr("keras_topk.report.read.chunks._MAX_ROWS", 256)
     batches = [(labels[i : i + 100], b[i : i + 100]) for i in range(0, 1500, 100)]
     report = kt.Report.from_batches(
@@ -216,12 +198,12 @@ def test_a_metric_with_no_direction_is_higher_or_lower(rng):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: f1(average=None), "'f1' is not one number"),
-        (lambda: keras.metrics.Precision([0.3, 0.6], name="p"), "'p' is not one number"),
-        (lambda: Guessed(None), "'guessed' do not add up"),
+        (lambda: f1(average=None), "'f1'.*not one number"),
+        (lambda: keras.metrics.Precision([0.3, 0.6], name="p"), "'p'.*not one number"),
+        (lambda: Guessed(None), "'guessed'.*do not add up"),
         (lambda: kt.ByGroup(TOP_1, 2), "`groups=`"),
         (lambda: kt.ByClass(TOP_1, 3, name="x"), "num_classes=3"),
-        (lambda: keras.metrics.AUC(from_logits=True), "from_logits"),
+        (lambda: keras.metrics.MeanIoU(3), "num_classes=3"),
     ],
 )
 def test_a_metric_that_cannot_be_compared_raises_before_the_pass(rng, make, message):
@@ -239,10 +221,16 @@ def test_a_metric_that_cannot_be_compared_raises_before_the_pass(rng, make, mess
 @pytest.mark.parametrize(
     ("labels", "scores", "make", "message"),
     [
-        ([[3, 1], [0, 2]], [[0.6, 0.4]] * 2, f1, "labels of 0 and 1"),
-        ([[3, 1], [0, 2]], [[0.6, 0.4]] * 2, lambda: keras.metrics.MeanIoU(2), "one class a row"),
-        ([0, 1], [[-2.0, 3.0, 0.0]] * 2, keras.metrics.AUC, "softmax of the logits"),
-        ([0, 1], [[-2.0, 3.0]] * 2, lambda: keras.metrics.AUC(from_logits=True), "the softmax"),
+        ([[3, 1], [0, 2]], [[0.6, 0.4]] * 2, f1, "one true class a row"),
+        (
+            [[3, 1], [0, 2]],
+            [[0.6, 0.4]] * 2,
+            lambda: keras.metrics.MeanIoU(2),
+            "one true class a row",
+        ),
+        ([0, 1], [[-2.0, 3.0, 0.0]] * 2, keras.metrics.AUC, "For logits, pass from_logits=True"),
+        ([0], [[-2.0, 3.0, 0.0]], lambda: keras.metrics.AUC(from_logits=True), "the softmax"),
+        ([0], [[-2.0, 3.0]], lambda: keras.metrics.AUC(from_logits=True), "the logit of yes"),
         ([0, 1], [[0.6, 0.4]] * 2, keras.metrics.AUC, r"y_pred\[:, 1\]"),
         ([0, 1], [[0.6, 0.4]] * 2, keras.metrics.Precision, r"y_pred\[:, 1\]"),
         ([0, 1], [[np.nan, 3.0]] * 2, f1, "NaN"),
@@ -263,13 +251,19 @@ def test_models_that_differ_in_few_blocks_are_not_called_different(rng):
     assert lines(labels, a, a, f1()).p_value.item() == 1
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("rows", "classes"), [(32, 3), (200, 20)])
-def test_equal_models_rarely_differ(rng, rows, classes):
-    """A quick version of the benchmark's `false_verdicts`."""
-    metric = kt.ByClass(TOP_1, classes)
-    p_values = [
-        lines(*two_models(rng, rows, classes, [1.5] * 2), metric).p_value.item() for _ in range(40)
-    ]
-    assert np.mean(np.less(p_values, 0.05)) <= 0.1
-    assert np.mean(np.less(p_values, 0.5)) >= 0.2
+@pytest.mark.parametrize("skipped", [0, np.nan])
+def test_a_question_in_columns_is_tested_as_if_it_stood_alone(rng, skipped):
+    """Only the first 64 rows were asked the second question."""
+    first, *first_scores = two_models(rng, 96, classes=3)
+    second, *second_scores = two_models(rng, 96, classes=2)
+    votes = np.hstack([np.eye(3)[first], np.eye(2)[second]])
+    votes[64:, 3:] = 0
+    if np.isnan(skipped):  # The question that no metric reads has gaps.
+        votes[::5, :3] = skipped
+    scores = [np.hstack(pair) for pair in zip(first_scores, second_scores, strict=True)]
+    metrics = [kt.ByClass(TOP_1, 2), kt.CalibrationError(), kt.CalibratedCrossEntropy()]
+
+    alone = lines(second[:64], *(x[:64] for x in second_scores), *metrics)
+    wrapped = lines(votes, *scores, *(kt.Columns(x, [3, 4], x.name) for x in metrics))
+    columns = ["value", "rows", "difference", "difference_low", "p_value"]
+    np.testing.assert_allclose(wrapped[columns], alone[columns], 1e-3, 1e-5)

@@ -45,7 +45,7 @@ class ChosenMetrics(Section):
         self._blocks = BlockStates(metrics, reader, models)
 
     def add(self, scored: ScoredChunk) -> None:
-        self._blocks.add(scored.whole, scored.nan_if_skipped)
+        self._blocks.add(scored)
         rows = scored.rows.with_scores(*scored.chosen_scores)
         for grouping, sums in self._sums:
             is_skipped = np.isnan(rows.scores[0][sums.metrics[0].key])
