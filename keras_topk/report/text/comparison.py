@@ -1,144 +1,150 @@
-"""A comparison of several models as verdicts and tables, in plain text or LaTeX."""
+"""A comparison of several models as sentences and tables, for printing and for the page."""
 
-from keras_topk.report.compute.entries import figures_in
-from keras_topk.report.compute.figures import FIGURES, Figure
-from keras_topk.report.text import choice, formats, sentences, tables, verdicts
+from keras_topk.report.compute.metric_table import REPORT_METRICS, MetricInfo
+from keras_topk.report.compute.table import entries_in
+from keras_topk.report.text import choice, formats, printing, tables, verdicts
 from keras_topk.report.text.choice import Result
-from keras_topk.report.text.formats import Data, count, listed, numbers, plural, printable, quoted
+from keras_topk.report.text.formats import Data, count, listed, plural, printable, quoted
+from keras_topk.report.text.overview import rows_counted
 
 _MOST_GROUP_LINES = 100
-_LATEX_ESCAPES = str.maketrans(
-    {x: rf"\{x}" for x in "&%$#_{}"}
-    | {x: f"{{{x}}}" for x in "[]*-`'"}  # which could join a line break, or each other
-    | {x: rf"\texttt{{\char{ord(x)}}}" for x in '\\^~<>|"'}
-)
-_LATEX_ARROWS = {"up": r" $\uparrow$", "down": r" $\downarrow$", None: ""}
-_CAPTION = r"""% Needs \usepackage{booktabs}. Bold: the best. $\pm$: the standard deviation of runs.
-% $\dagger$: differs from the reference, in a paired test at 5% with Holm's correction."""
 
 
-def _figure(data: Data, key: str) -> Figure:
-    flags, ours = data["metrics"][key], FIGURES.get(key)
-    if ours and ours.direction == flags["direction"]:
-        return ours._replace(many_votes=flags["many_votes"])
-    return choice.users_figure(key, flags["direction"], flags)
+def _metric_info(data: Data, key: str) -> MetricInfo:
+    """A metric with the name and the direction of one in a report is shown as it is there."""
+    traits = data["metrics"][key]
+    known = REPORT_METRICS.get(key)
+    if known is not None and known.direction == traits["direction"]:
+        return known._replace(many_votes=traits["many_votes"])
+    return choice.describe_users_metric(key, traits["direction"], traits)
 
 
 def overall_results(data: Data) -> dict[str, dict[str, Result]]:
-    """By metric, then by model."""
+    """The results on the whole test set, by metric and then by model."""
     return {
-        key: {model: Result(_figure(data, key), x[key]) for model, x in data["figures"].items()}
+        key: {
+            model: Result(_metric_info(data, key), entries[key])
+            for model, entries in data["by_model"].items()
+        }
         for key in data["metrics"]
     }
 
 
-def _about_seeds(data: Data) -> str:
-    single = [quoted(model) for model, runs in data["models"].items() if runs == 1]
-    who = "each model" if len(single) == len(data["models"]) > 1 else single and listed(single)
-    return f"This rests on one training run of {who}: another seed may differ." if who else ""
-
-
 def answer(data: Data) -> list[str]:
-    """A verdict on each model, then what qualifies them all."""
-    results, reference = overall_results(data).values(), data["reference"]
-    of_reference = [by_model[reference] for by_model in results]
+    """A verdict on each model, or a lone model's values, and then what qualifies them."""
+    by_metric = overall_results(data).values()
+    reference = data["reference"]
     if len(data["models"]) == 1:
-        found = [f"{x.figure.title} is {sentences.with_interval(x)}." for x in of_reference]
-        return list(filter(None, [*found, _about_seeds(data)]))
-    judged = [x for x in results if verdicts.can_judge(x[reference], data["votes"])]
-    others = [model for model in data["models"] if model != reference] if judged else []
-    found = [
-        verdicts.verdict(quoted(model), quoted(reference), [x[model] for x in judged])
-        for model in others
-    ]
-    if not all(verdicts.gain(x[model]) for x in judged for model in others):
-        found.append(verdicts.NOT_EQUAL)
-    found.append(verdicts.about_votes(of_reference, data["votes"]))
-    return list(filter(None, [*found, _about_seeds(data)]))
+        results = [by_model[reference] for by_model in by_metric]
+        sentences = [f"{result.metric.title} is {result.with_interval()}." for result in results]
+    else:
+        compared = {
+            model: [by_model[model] for by_model in by_metric]
+            for model in data["models"]
+            if model != reference
+        }
+        sentences = verdicts.conclusions(
+            {quoted(model): results for model, results in compared.items()},
+            reference=quoted(reference),
+            votes=data["votes"],
+        )
+    return [*sentences, *_about_unmatched_ids(data), *_about_single_runs(data)]
+
+
+def _about_single_runs(data: Data) -> list[str]:
+    single = [quoted(model) for model, runs in data["models"].items() if runs == 1]
+    if not single:
+        return []
+    is_every_model = len(single) == len(data["models"]) > 1
+    return [verdicts.about_single_runs("each model" if is_every_model else listed(single))]
+
+
+def _about_unmatched_ids(data: Data) -> list[str]:
+    """Says where joining by id found nothing, as that lowers a model's values for another cause."""
+    sentences = []
+    for model, unmatched in data["unmatched"].items():
+        if unmatched is None:
+            continue
+        # With several runs, each count is the largest of any run.
+        name = quoted(model) if data["models"][model] == 1 else f"a run of {quoted(model)}"
+        if missing := unmatched["queries_without_results"]:
+            sentences.append(
+                f"There are no results from {name} for {count(missing)} of the "
+                f"{count(unmatched['queries'])} queries. Such a query scores 0."
+            )
+        if missing := unmatched["relevant_ids_not_in_candidates"]:
+            sentences.append(
+                f"The candidates of {name} lack {count(missing)} of the "
+                f"{count(unmatched['relevant_ids'])} relevant ids. Such an id counts as missed."
+            )
+    return sentences
 
 
 def overview(data: Data) -> str:
+    """Says what was compared, and on how many rows."""
     models = [f"{quoted(name)} ({plural(runs, 'run')})" for name, runs in data["models"].items()]
-    reference = f" The reference is {quoted(data['reference'])}." if len(models) > 1 else ""
-    return f"{sentences.rows_counted(data)}, predicted by {listed(models)}.{reference}"
+    sentence = f"{rows_counted(data)}, predicted by {listed(models)}."
+    if len(models) == 1:
+        return sentence
+    return f"{sentence} The reference is {quoted(data['reference'])}."
 
 
 def _cells(model: str, result: Result) -> Data:
-    value = tables.value_cells(result.estimate, result.is_percent)
-    return {"Model": model} | value | tables.difference_cells(result.estimate, result.is_percent)
+    return {
+        "Model": model,
+        **tables.value_cells(result.estimate, result.is_percent),
+        **tables.difference_cells(result.estimate, result.is_percent),
+    }
 
 
 def _overall_table(data: Data) -> tables.Table:
     is_adjusted = len(data["models"]) > 2
+    p_column = "Adjusted p" if is_adjusted else "p"
     rows = []
     for by_model in overall_results(data).values():
         for model, result in by_model.items():
-            rows.append({"Figure": result.figure, **_cells(model, result)})
-            if difference := result.estimate.get("difference"):
-                column = "Adjusted p" if is_adjusted else "p"
-                rows[-1][column] = formats.p_value(verdicts.deciding_p_value(difference))
+            row = {"Metric": result.metric, **_cells(model, result)}
+            if "difference" in result.estimate:
+                p_value = verdicts.deciding_p_value(result.estimate["difference"])
+                row[p_column] = formats.p_value(p_value)
+            rows.append(row)
     note = (
-        "Verdicts go by the p-value, which Holm's method adjusts for the number of models. The "
+        "The verdicts use the p-values, which Holm's method adjusts for the number of models. The "
         "intervals are not adjusted, so one may exclude 0 where there is no verdict."
     )
-    return tables.table("All figures", rows, note if is_adjusted else "")
+    return tables.table("All metrics", rows, note if is_adjusted else "")
 
 
 def _group_table(data: Data, grouping: str) -> tables.Table:
     lines = [
-        (model, group, Result(_figure(data, key), figure))
+        (model, place.group, Result(_metric_info(data, key), entry))
         for key in data["metrics"]
-        for model, entries in data["figures"].items()
-        for (_, _, group), figure in figures_in(entries, [key], [grouping])
+        for model, entries in data["by_model"].items()
+        for place, entry in entries_in(entries, [key], [grouping])
     ]
     rows = [
-        {"Group": group, "Figure": x.figure.title, "Rows": count(x.estimate["rows"])}
-        | _cells(model, x)
-        for model, group, x in lines[:_MOST_GROUP_LINES]
+        {
+            "Group": group,
+            "Metric": result.metric.title,
+            "Rows": formats.row_count(result.estimate["rows"]),
+            **_cells(model, result),
+        }
+        for model, group, result in lines[:_MOST_GROUP_LINES]
     ]
-    note = "These are no findings: among many groups, some differ by chance."
+    note = "Among many groups, some differ by chance, so this table gives no verdicts."
     if len(lines) > len(rows):
-        note += f" Of {len(lines):,} lines, the first {len(rows)} are shown."
+        note += f" It shows the first {len(rows)} of {len(lines):,} lines; to_frame() has them all."
     return tables.table(f"By {grouping}", rows, note)
 
 
 def all_tables(data: Data) -> list[tables.Table]:
+    """The table of all metrics, and then one for each grouping."""
     found = [_overall_table(data), *(_group_table(data, by) for by in data["groupings"])]
     return [table for table in found if table.rows]
 
 
 def as_text(data: Data, title: str | None) -> str:
+    """What printing a comparison shows."""
     opening = [printable(title)] if title else []
     opening += [*answer(data), "", overview(data)]
-    return tables.printed(opening, all_tables(data), data["interval_method"])
-
-
-def _escaped(name: str) -> str:
-    return printable(name).translate(_LATEX_ESCAPES)
-
-
-def _latex_column(results: list[Result]) -> list[str]:
-    """A heading, and a cell for each model."""
-    figure, is_percent = results[0].figure, results[0].is_percent
-    values = [x.estimate["value"] for x in results]
-    known = [value for value in values if value is not None]
-    best = {"up": max, "down": min}[figure.direction](known) if figure.direction and known else None
-    written = numbers([*values, *(x.estimate.get("std") for x in results)], is_percent)
-    written = [text.removesuffix("%").replace("-", "$-$") for text in written]
-    cells = [_escaped(figure.title) + r" (\%)" * is_percent + _LATEX_ARROWS[figure.direction]]
-    for (_, estimate), cell, std in zip(results, written, written[len(results) :], strict=False):
-        if len(known) > 1 and best is not None and estimate["value"] == best:
-            cell = rf"\textbf{{{cell}}}"
-        cell += rf" $\pm$ {std}" if "std" in estimate else ""
-        differs = "difference" in estimate and verdicts.side(estimate["difference"])
-        cells.append(cell + (r"\rlap{$^\dagger$}" if differs else ""))
-    return cells
-
-
-def as_latex(data: Data) -> str:
-    columns = [_latex_column([*x.values()]) for x in overall_results(data).values()]
-    names = ["Model", *map(_escaped, data["models"])]
-    header, *rows = (" & ".join(cells) + r" \\" for cells in zip(names, *columns, strict=True))
-    legend = f"{_CAPTION}\n% The reference is {printable(data['reference'])}."
-    opening = [legend, rf"\begin{{tabular}}{{l{'r' * len(columns)}}}", r"\toprule"]
-    return "\n".join([*opening, header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
+    return printing.as_text(opening, all_tables(data), data["interval_method"])
