@@ -1,6 +1,6 @@
 """A comparison of several models as sentences and tables, for printing and for the page."""
 
-from keras_topk.report.compute.metric_table import REPORT_METRICS, MetricInfo
+from keras_topk.report.compute.metric_table import MetricInfo
 from keras_topk.report.compute.table import entries_in
 from keras_topk.report.text import choice, formats, printing, tables, verdicts
 from keras_topk.report.text.choice import Result
@@ -11,11 +11,7 @@ _MOST_GROUP_LINES = 100
 
 
 def _metric_info(data: Data, key: str) -> MetricInfo:
-    """A metric with the name and the direction of one in a report is shown as it is there."""
     traits = data["metrics"][key]
-    known = REPORT_METRICS.get(key)
-    if known is not None and known.direction == traits["direction"]:
-        return known._replace(many_votes=traits["many_votes"])
     return choice.describe_users_metric(key, traits["direction"], traits)
 
 
