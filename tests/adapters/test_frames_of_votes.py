@@ -60,6 +60,15 @@ def test_a_thousand_votes_a_row_are_a_label(rng, way, rows):
         assert way(label, label.to_numpy() / 1000, top_1()) == 1
 
 
+def test_several_questions_side_by_side_have_no_leftover_column(rng):
+    shares = np.hstack([rng.dirichlet([1, 1], 8), rng.dirichlet([1, 1, 1], 8)])
+    frame = pd.DataFrame(shares, columns=["awake", "asleep", *NAMES])
+    assert measure(kt.Columns(top_1(), [2, 3, 4], "animal"), frame, frame) == 1
+    assert value_in_compare(frame, frame, kt.Columns(top_1(), [2, 3, 4], "animal")) == 1
+    with pytest.raises(ValueError, match="Columns"):
+        measure(top_1(), frame, frame)
+
+
 def test_row_numbers_among_counts_are_refused_but_sorted_votes_are_not():
     counts = pd.DataFrame({"cat": range(30), "dog": range(30, 0, -1)})
     assert measure(top_1(), counts, counts) == 1
@@ -102,6 +111,8 @@ def test_annotators_labels_with_gaps_are_never_counts():
     for labels in ([["cat", "cat"], ["fox"]], with_gaps, pd.DataFrame(with_gaps)):
         with pytest.raises(ValueError, match="count_votes"):
             measure(top_1(), labels, scores)
+        with pytest.raises(ValueError, match="count_votes"):
+            kt.Report.from_model(keras.Sequential([keras.layers.Softmax()]), scores, labels)
     with pytest.raises(ValueError, match="count_votes"):
         measure(kt.Binary(top_1()), [["yes", "no"], ["no", "no"]], [0.9, 0.1])
 

@@ -8,6 +8,8 @@ import pytest
 from report_helpers import analyse
 
 import keras_topk as kt
+from keras_topk.report.compute import voters
+from keras_topk.report.compute.vote_entries import VoteEntries
 
 pytestmark = pytest.mark.any_backend
 ESTIMATES = ["one_voter", "brier_floor", "krippendorff_alpha", "voters_match_by_class"]
@@ -117,6 +119,39 @@ def test_totals_that_do_not_depend_on_the_votes_keep_the_estimates(rng, totals):
         baselines = baselines_of(crowd(rng, rows, BLIND_TOTALS[totals](rng, rows)))
         assert not baselines["has_extra_votes_on_disputes"]
         assert None not in [baselines[key] for key in ESTIMATES]
+
+
+def is_withheld_and_matching(votes):
+    """The rule alone, as thousands of whole reports would take minutes."""
+    entries, check = VoteEntries(votes), voters._DisputeCheck()
+    matching = voters._share_of_matching_pairs(entries)
+    check.add(entries.total, matching)
+    return check.has_extra_votes_on_disputes(), matching.mean()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "runs"), [(30, 500), (100, 100), (1000, 20)])
+def test_how_often_the_estimates_are_withheld(rng, rows, runs):
+    def rate(draw, *arguments):
+        return np.mean([is_withheld_and_matching(draw(*arguments))[0] for _ in range(runs)])
+
+    def blind(totals, spread):
+        return crowd(rng, rows, totals(rng, rows), spread=spread)
+
+    spreads = (0.05, 0.5, 3)  # two voters then match 88%, 50% and 31% of the time
+    rules = itertools.product(STOPPING_RULES.values(), spreads)
+    found = min(rate(collected, rng, rows, *rule, spread) for rule, spread in rules)
+    false = max(rate(blind, *x) for x in itertools.product(BLIND_TOTALS.values(), spreads))
+    print(f"\n{rows} rows: withheld at least {found:.1%} with a rule, at most {false:.1%} without")
+    assert found >= 0.95 and false <= 0.03
+
+
+@pytest.mark.parametrize(("share", "is_noticed", "seeming"), [(1, True, 0.625), (0.5, False, 0.56)])
+def test_how_much_a_tie_breaker_flatters_voters_who_match_half_the_time(
+    rng, share, is_noticed, seeming
+):
+    votes = collected(rng, 20_000, lambda x: (x[:, -1] == 2) | (rng.random(len(x)) > share), 3)
+    assert is_withheld_and_matching(votes) == (is_noticed, pytest.approx(seeming, abs=0.01))
 
 
 def test_too_few_rows_or_unanimous_ones_show_no_disputes():
