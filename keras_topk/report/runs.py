@@ -97,5 +97,5 @@ def _samples_in(x: Any) -> int | None:
     """The length of an array, frame or list, or None for anything else."""
     if isinstance(x, list | tuple):
         return len(x)
-    shape = getattr(x, "shape", ())
+    shape: Any = getattr(x, "shape", ())
     return shape[0] if len(shape) else None

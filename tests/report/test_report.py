@@ -194,7 +194,7 @@ def test_sequences_are_indexed_by_sample_and_position():
         (["emu"], [ROW], {"class_names": ["a", "b", "c"]}, "'emu' is the name of none"),
         (["a"], [ROW], {}, "also take `class_names`"),
         ([0], [ROW], {"groups": ["a"]}, "must name its groupings"),
-        ([0], [ROW], {"groups": {"site": "a"}}, "site.* a value for each sample"),
+        ([0], [ROW], {"groups": {"site": "a"}}, "matched by id, and has the ids 'site'"),
         ([0], [ROW], {"groups": {"site": ["a", "b"]}}, "site.* length 2, but there are 1"),
         ([0], [ROW], {"groups": {"site": [["a", "b"]]}}, r"site.* shape \(1, 2\)"),
         ([0], [ROW], {"groups": {"class": ["a"]}}, "top_1_accuracy_by_class.*overwrite"),

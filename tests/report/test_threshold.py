@@ -1,5 +1,7 @@
 """`Report.threshold` and the coverage curve, against brute force and in simulations."""
 
+import json
+
 import numpy as np
 import pytest
 from helpers import close
@@ -81,6 +83,32 @@ def test_a_subset_of_the_rows_needs_more_evidence_than_all_of_them(rows, is_foun
     y_pred = [[0.9, 0.1]] * rows + [[0.4, 0.6]] * 50
     found = kt.Report.from_predictions([0] * len(y_pred), y_pred).threshold(0.95)
     assert (found is not None) == is_found
+
+
+@pytest.mark.any_backend
+def test_the_curve_counts_what_a_user_would_accept_next_to_a_confidence_of_1():
+    report = kt.Report.from_predictions(
+        [1] * 200, np.linspace(12, 18, 200), from_logits=True, keep_rows=True
+    )
+    for point in report.to_dict()["coverage"]["curve"]:
+        assert (report.rows.confidence >= point["confidence"]).sum() == point["rows"]
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"clusters": [0] * 200},
+        {"clusters": [0] * 199 + [1]},
+        {"sample_weight": [1e-200] * 199 + [1]},
+        {"sample_weight": [1] + [1e-200] * 199, "clusters": np.arange(200) % 2},
+    ],
+)
+def test_what_amounts_to_one_row_supports_no_decision(options):
+    report = kt.Report.from_predictions([1] * 200, np.linspace(0.6, 0.99, 200), **options)
+    assert report.threshold(0.5) is None
+    data = json.loads(json.dumps(report.to_dict(), allow_nan=False))
+    assert data["temperature"]["verdict"] is None
 
 
 @pytest.mark.any_backend

@@ -66,7 +66,8 @@ def analyse(
     def score(chunk: Chunk) -> ChunkScores:
         scores = scorer.score(chunk)
         # Recall, for one, counts a row whose true class is ignored if it has other relevant items.
-        counts_for_any_metric = ~np.isnan(list(scores[0].values())).all(0)
+        is_nan = np.isnan(list(scores[0].values()))
+        counts_for_any_metric = ~np.asarray(is_nan.all(0))
         return ChunkScores(scores, scores, counts_for_any_metric)
 
     data = driver.run(reader, chunks, score, sampling, sections)

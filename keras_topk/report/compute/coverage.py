@@ -20,7 +20,8 @@ _TARGETS = (0.9, 0.95, 0.98, 0.99)
 
 # Even steps in log-odds are fine near a confidence of 1, where most of a good model's rows lie.
 _LOG_ODDS = np.arange(-8 * 16, 16 * 16 + 1) / 16
-_THRESHOLDS = np.append(0.0, 1 / (1 + np.exp(-_LOG_ODDS)))
+# As float32 values, they accept the same rows whether a user compares in float32 or in float64.
+_THRESHOLDS = np.append(0.0, 1 / (1 + np.exp(-_LOG_ODDS))).astype("float32")
 
 
 class Threshold(NamedTuple):

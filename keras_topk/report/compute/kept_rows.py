@@ -19,15 +19,15 @@ class RowTable(NamedTuple):
 
     Attributes:
         columns: A value for each row, by the name of the column.
-        index: The levels of the index: each row's sample, and then any positions within it.
+        levels: The levels of the index: each row's sample, and then any positions within it.
     """
 
     columns: dict[Any, np.ndarray]
-    index: list[np.ndarray]
+    levels: list[np.ndarray]
 
     def as_frame(self, pandas: ModuleType) -> Any:
         """The DataFrame. The caller imports pandas, which is an optional dependency."""
-        levels = [pandas.Index(level).infer_objects() for level in self.index]
+        levels = [pandas.Index(level).infer_objects() for level in self.levels]
         index = levels[0] if len(levels) == 1 else pandas.MultiIndex.from_arrays(levels)
         return pandas.DataFrame(self.columns, index)
 
@@ -50,8 +50,8 @@ class _RowKeeper(Section):
             for name in first.columns
         }
         index = [
-            np.concatenate([part.index[level] for part in self._parts])
-            for level in range(len(first.index))
+            np.concatenate([part.levels[level] for part in self._parts])
+            for level in range(len(first.levels))
         ]
         return RowTable(columns, index)
 

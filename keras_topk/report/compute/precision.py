@@ -24,7 +24,7 @@ class Precision(Section):
     def __init__(
         self,
         class_names: Sequence[str],
-        ignored: Sequence[int],
+        ignored: Sequence[float],
         labels: LabelSummary,
         sampling: Sampling,
         models: int,
