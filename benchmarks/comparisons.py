@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import timing
 from scipy.special import softmax
-from timing import BACKEND, NAME, figure
+from timing import BACKEND, NAME, rounded
 
 import keras_topk as kt
 
@@ -29,8 +29,8 @@ def comparison(rows, by_f1=True):
 def any_metric(seconds):
     calls = {"defaults": comparison(10**6, by_f1=False), "f1": comparison(10**6)}
     ms = timing.medians(calls, seconds, 2)
-    row = {"Backend": NAME, "Default metrics": figure(ms["defaults"])}
-    row["F1"] = f"{figure(ms['f1'])} ({ms['f1'] / ms['defaults']:.1f} times as long)"
+    row = {"Backend": NAME, "Default metrics": rounded(ms["defaults"])}
+    row["F1"] = timing.against(ms["f1"], ms["defaults"])
     memory = [timing.extra_megabytes(comparison, [1000], [rows]) for rows in (10**6, 4 * 10**6)]
     yield row | {"Memory; with 4 x the rows": "; ".join(f"{x:.0f} MB" for x in memory)}
 

@@ -6,7 +6,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 
 class Counter(TorchDispatchMode):
-    operations = moved = 0
+    """Counts what torch dispatches inside its `with` block."""
+
+    operations = 0
+    moved = 0  # bytes
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         result = operation(*args, **kwargs or {})

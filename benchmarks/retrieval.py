@@ -1,16 +1,21 @@
 """The benchmark's tables for a whole catalogue or vocabulary, and for search results."""
 
+from unittest import mock
+
 import numpy as np
 import pytrec_eval
 import timing
 from keras import ops
-from timing import BACKEND, MODES, NAME, ON_GPU, figure
+from timing import BACKEND, FASTEST_MODE, NAME, ON_GPU, rounded
 
 import keras_topk as kt
+from keras_topk._backend import ops as backend_ops
 
-K, DIMENSIONS, RELEVANT, EXCLUDED = 100, 64, 20, 100
+K = 100
+DIMENSIONS = 64
+RELEVANT = 20  # ids for each query
+EXCLUDED = 100
 SIZES = (1024, 100_000), (512, 1_000_000)
-FASTEST_MODE = "eager" if BACKEND == "torch" else MODES[-1]
 
 
 def make_problem(queries, candidates):
@@ -53,11 +58,11 @@ def catalogue(seconds):
         row = {
             "Backend": NAME,
             "Size": f"{shape[0]} x {shape[1]}",
-            "`evaluate`": figure(ms["ours"]),
+            "`evaluate`": rounded(ms["ours"]),
         }
         for name, title in [("whole", "Whole product and `top_k`"), ("faiss", "faiss")]:
             if name in ms:
-                row[title] = f"{figure(ms[name])} ({ms[name] / ms['ours']:.1f}x)"
+                row[title] = f"{rounded(ms[name])} ({ms[name] / ms['ours']:.1f}x)"
         yield row
 
 
@@ -89,13 +94,61 @@ def stored_rankings(seconds):
         "NDCG, dense": update(kt.NDCG(), dense),
     }
     row = {"Backend": NAME} | {
-        name: figure(ms) for name, ms in timing.medians(calls, seconds).items()
+        name: rounded(ms) for name, ms in timing.medians(calls, seconds).items()
     }
     if not ON_GPU:
         import keras_rs
 
         theirs = keras_rs.metrics.NDCG(10)
-        row["keras-rs"] = figure(timing.once(lambda: float(theirs(dense, scores))))
+        row["keras-rs"] = rounded(timing.once(lambda: float(theirs(dense, scores))))
+    yield row
+
+
+def average_precision(seconds):
+    """With no cut-off, every relevant item's place in the whole catalogue counts."""
+    queries, candidates, relevant, _ = make_problem(500, 100_000)
+
+    def update(k):
+        metric = kt.MeanAveragePrecision(k)
+        return lambda: float(metric(kt.Relevant(relevant), kt.DotProduct(queries, candidates)))
+
+    ms = timing.medians({k: update(k) for k in (K, None)}, seconds)
+    yield {"Backend": NAME, f"k={K}": rounded(ms[K]), "k=None": timing.against(ms[None], ms[K])}
+
+
+def _loop_over_widths(relevant_widths, excluded_widths):
+    """Returns the milliseconds of an eager loop, and how often it traced the product."""
+    rng = np.random.default_rng(0)
+    queries, candidates, _, _ = make_problem(32, 10_000)
+    batches = [
+        [rng.integers(1, len(candidates), (len(queries), width), "int32") for width in widths]
+        for widths in zip(relevant_widths, excluded_widths, strict=True)
+    ]
+    metric = kt.NDCG(10)
+
+    def loop():
+        for relevant, excluded in batches:
+            scores = kt.DotProduct(queries, candidates, exclude=excluded)
+            metric.update_state(kt.Relevant(relevant), scores)
+        return float(metric.result())
+
+    with mock.patch.object(backend_ops, "product", wraps=backend_ops.product) as product:
+        return timing.once(loop), product.call_count
+
+
+def changing_widths(seconds):
+    """Compiled steps are kept, so each loop has a process of its own. torch compiles nothing."""
+    if BACKEND == "torch":
+        return
+    rng = np.random.default_rng(0)
+    cases = {
+        "One width": ([100] * 200, [100] * 200),
+        "200 widths of each list": (rng.permutation(200) + 1, rng.permutation(200) + 1),
+    }
+    row = {"Backend": NAME}
+    for case, widths in cases.items():
+        ms, programs = timing.in_new_process(_loop_over_widths, *widths)
+        row[case] = f"{rounded(ms)} ({programs} compiled)"
     yield row
 
 
@@ -158,7 +211,7 @@ def search(seconds):
     times = {dtype: _search_times(dtype, seconds) for dtype in ("float32", "float64")}
     row = {"Backend": NAME}
     for dtype, ms in times.items():
-        row[f"Scores from {dtype}"] = f"{figure(ms['ours'])} ({ms['theirs'] / ms['ours']:.1f}x)"
+        row[f"Scores from {dtype}"] = f"{rounded(ms['ours'])} ({ms['theirs'] / ms['ours']:.1f}x)"
     yield row | {
         "Against 500 queries": f"{max(x['ours'] / x['tenth'] for x in times.values()):.1f}x"
     }
@@ -192,7 +245,7 @@ def teacher(seconds):
     ms = timing.medians(calls, seconds, 1)
     yield {
         "Backend": NAME,
-        "`evaluate`": figure(ms["ours"]),
+        "`evaluate`": rounded(ms["ours"]),
         "Against perplexity": f"{ms['ours'] / ms['perplexity']:.1f}x",
         "Against 410 tokens": f"{ms['ours'] / ms['tenth']:.1f}x",
         "Memory": f"{timing.extra_megabytes(language_models, (32, 1000), [4096]):.0f} MB",

@@ -2,22 +2,33 @@
 
 import itertools
 import math
-import multiprocessing
 import sys
-from concurrent.futures import ProcessPoolExecutor
 
+import checkout
 import keras
 import numpy as np
 import timing
 from comparisons import any_metric, false_verdicts
 from keras import metrics, ops
-from retrieval import catalogue, catalogue_growth, search, skew, stored_rankings, teacher
-from timing import BACKEND, MODES, NAME, ON_GPU, figure
+from retrieval import (
+    average_precision,
+    catalogue,
+    catalogue_growth,
+    changing_widths,
+    search,
+    skew,
+    stored_rankings,
+    teacher,
+)
+from timing import BACKEND, FASTEST_MODE, MODES, NAME, ON_GPU, rounded
+from training import cpu_first_epoch, fit_step, small_batch_operations
 
 import keras_topk as kt
 
-HUGE, WIDE, MEDIUM, SMALL = (8192, 128256), (1024, 32000), (256, 1000), (32, 10)
-FIRST_EPOCH_CLASSES = 10, 100
+HUGE = (8192, 128256)
+WIDE = (1024, 32000)
+MEDIUM = (256, 1000)
+SMALL = (32, 10)
 
 
 def make_batch(shape, labels="ids", scores="trained", dtype="float32"):
@@ -37,8 +48,8 @@ def make_batch(shape, labels="ids", scores="trained", dtype="float32"):
 
 
 def obvious_soft_top_2(y_true, y_pred):
-    guess = ops.cast(ops.argmax(y_pred, axis=-1), "int32")
-    return ops.cast(ops.in_top_k(guess, y_true, 2), "float32")
+    predicted = ops.cast(ops.argmax(y_pred, axis=-1), "int32")
+    return ops.cast(ops.in_top_k(predicted, y_true, 2), "float32")
 
 
 def obvious_agreement(y_true, y_pred):
@@ -83,7 +94,7 @@ def size(shape):
 
 def with_speed_up(ms):
     speed_up = f" ({ms['theirs'] / ms['ours']:.1f}x)" if "theirs" in ms else ""
-    return figure(ms["ours"]) + speed_up
+    return rounded(ms["ours"]) + speed_up
 
 
 def contenders(case, mode, batch):
@@ -108,13 +119,31 @@ def race(columns, seconds):
     return rows.values()
 
 
+TOP_5_COLUMNS = {
+    f"{size(shape)}, {labels}": (f"top-5, {labels}", shape, "trained")
+    for shape in (WIDE, MEDIUM, SMALL)
+    for labels in ("ids", "one-hot")
+}
+
+
 def cpu_top_5(seconds):
-    columns = {
-        f"{size(shape)}, {labels}": (f"top-5, {labels}", shape, "trained")
-        for shape in (WIDE, MEDIUM, SMALL)
-        for labels in ("ids", "one-hot")
-    }
-    return race(columns, seconds)
+    return race(TOP_5_COLUMNS, seconds)
+
+
+def against_checkout(folder, seconds):
+    """The cases of `cpu_top_5`, with our time as a share of that of another checkout."""
+    other = checkout.import_from(folder)
+    rows = {mode: {"Mode": f"{NAME} {mode}"} for mode in MODES}
+    for title, (case, shape, scores) in TOP_5_COLUMNS.items():
+        batch = make_batch(shape, CASES[case][0], scores)
+        for mode, row in rows.items():
+            calls = {
+                "ours": timing.update(kt.TopKCategoricalAccuracy(), mode, *batch),
+                "other": timing.update(other.TopKCategoricalAccuracy(), mode, *batch),
+            }
+            ms = timing.medians(calls, seconds)
+            row[title] = f"{rounded(ms['ours'])} ({ms['ours'] / ms['other'] - 1:+.0%})"
+    return rows.values()
 
 
 def cpu_hard_cases(seconds):
@@ -147,7 +176,21 @@ def cpu_other_metrics(seconds):
     batch = make_batch(WIDE)
     for mode, row in zip(MODES, rows, strict=True):
         calls = {name: timing.update(make(), mode, *batch) for name, make in others.items()}
-        yield row | {name: figure(ms) for name, ms in timing.medians(calls, seconds).items()}
+        yield row | {name: rounded(ms) for name, ms in timing.medians(calls, seconds).items()}
+
+
+def temperature(seconds):
+    """`CalibratedCrossEntropy` against `CrossEntropy`, which has one temperature to its 17."""
+    row = {"Backend": NAME}
+    for labels in ("ids", "mixup"):
+        y_true, logits = make_batch(WIDE, labels)
+        for kind, y_pred in [("Logits", logits), ("Probabilities", ops.softmax(logits))]:
+            calls = {
+                cls: timing.update(cls(from_logits=y_pred is logits), FASTEST_MODE, y_true, y_pred)
+                for cls in (kt.CalibratedCrossEntropy, kt.CrossEntropy)
+            }
+            row[f"{kind}, {labels}"] = timing.against(*timing.medians(calls, seconds).values())
+    yield row
 
 
 def _speed_up_with_one_thread(seconds):
@@ -162,10 +205,7 @@ def cpu_one_thread(seconds):
     """As in a DDP worker. How memory is reused differs from process to process."""
     if BACKEND != "torch":
         return
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-    ) as pool:
-        speed_ups = sorted(pool.map(_speed_up_with_one_thread, [seconds] * 6))
+    speed_ups = sorted(timing.in_new_process(_speed_up_with_one_thread, seconds) for _ in range(6))
     yield {
         "Case": "top-5, ids, 8192 x 1000",
         "Six fresh processes": ", ".join(f"{x:.1f}x" for x in speed_ups),
@@ -213,68 +253,8 @@ def torch_operations(seconds):
         yield row
 
 
-def _first_epoch(is_ours, samples, classes):
-    """Milliseconds of a small model's first epoch, nearly all of which is tracing and compiling."""
+def cpu_report(seconds):
     rng = np.random.default_rng(0)
-    features = rng.random((samples, 20), dtype="float32")
-    labels = rng.dirichlet(np.ones(classes), samples).astype("float32")
-    hidden, output = keras.layers.Dense(32, "relu"), keras.layers.Dense(classes, "softmax")
-    model = keras.Sequential([keras.Input((20,)), hidden, output])
-    if is_ours:
-        logged = [kt.TopKCategoricalAccuracy(1), kt.SoftTopKAccuracy(), kt.MeanAgreement()]
-    else:
-        logged = ["categorical_accuracy", "top_k_categorical_accuracy", "categorical_crossentropy"]
-    model.compile("adam", "categorical_crossentropy", metrics=logged)
-    return timing.once(lambda: model.fit(features, labels, batch_size=32, verbose=0))
-
-
-def _first_epochs(samples):
-    """For each number of classes, our milliseconds and Keras's."""
-    _first_epoch(False, samples, 10)  # what a process pays only once is charged to neither
-    return [
-        [_first_epoch(is_ours, samples, classes) for is_ours in (True, False)]
-        for classes in FIRST_EPOCH_CLASSES
-    ]
-
-
-def cpu_first_epoch(seconds):
-    """Each run has a fresh process, because equal metrics share their traces."""
-    if BACKEND != "tensorflow":
-        return
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-    ) as pool:
-        for case, samples in [("whole batches", 1024), ("a partial last batch", 1000)]:
-            medians = np.median(list(pool.map(_first_epochs, [samples] * 3)), axis=0)
-            yield {"Case": case} | {
-                f"{classes} classes": f"{figure(ours)} ({ours / theirs:.1f} times as long)"
-                for classes, (ours, theirs) in zip(FIRST_EPOCH_CLASSES, medians, strict=True)
-            }
-
-
-def cpu_fit_and_report(seconds):
-    steps, batch_size = 10, 128
-    rng = np.random.default_rng(0)
-    images = rng.random((steps * batch_size, 28, 28, 1), dtype="float32")
-    labels = rng.dirichlet(np.full(10, 0.1), len(images)).astype("float32")
-
-    def epoch(*logged):
-        layers = keras.layers
-        model = keras.Sequential([keras.Input(images.shape[1:])])
-        for filters in (32, 64):
-            model.add(layers.Conv2D(filters, 3, activation="relu"))
-            model.add(layers.MaxPooling2D())
-        model.add(layers.Flatten())
-        model.add(layers.Dense(10, activation="softmax"))
-        model.compile("adam", "categorical_crossentropy", metrics=list(logged))
-        return lambda: model.fit(images, labels, batch_size, verbose=0)
-
-    fits = {
-        "ours": epoch(kt.TopKCategoricalAccuracy(), kt.SoftTopKAccuracy(), kt.MeanAgreement()),
-        "theirs": epoch(metrics.TopKCategoricalAccuracy()),
-    }
-    fit = timing.medians(fits, 20 * seconds)
-
     scores = rng.dirichlet(np.full(10, 0.3), 1_000_000)
     votes, scores = rng.multinomial(20, scores), scores.astype("float32")
     ids, logits = map(ops.convert_to_numpy, make_batch((2560, 50257)))
@@ -288,23 +268,36 @@ def cpu_fit_and_report(seconds):
     ms = timing.medians(reports, 0, 1)
     yield {
         "Backend": NAME,
-        "`fit` step": f"{figure(fit['ours'] / steps)} ({fit['ours'] / fit['theirs'] - 1:+.1%})",
-        "Report, 100000 x 10": figure(ms["tenth"]),
-        "1000000 x 10": figure(ms["million"]),
-        "2560 x 50257": f"{figure(ms['wide'])} ({ms['wide'] / ms['top-1']:.0f} top-1 updates)",
+        "100000 x 10": rounded(ms["tenth"]),
+        "1000000 x 10": rounded(ms["million"]),
+        "2560 x 50257": f"{rounded(ms['wide'])} ({ms['wide'] / ms['top-1']:.0f} top-1 updates)",
     }
 
 
-GPU_TABLES = [gpu_wide, gpu_narrow, catalogue, stored_rankings, torch_operations]
+GPU_TABLES = [
+    fit_step,
+    small_batch_operations,
+    gpu_wide,
+    gpu_narrow,
+    temperature,
+    catalogue,
+    stored_rankings,
+    torch_operations,
+]
 CPU_TABLES = [
+    fit_step,
+    small_batch_operations,
     cpu_top_5,
     cpu_hard_cases,
     cpu_other_metrics,
-    cpu_fit_and_report,
+    temperature,
+    cpu_report,
     cpu_first_epoch,
     catalogue,
     catalogue_growth,
     stored_rankings,
+    average_precision,
+    changing_widths,
     skew,
     search,
     teacher,

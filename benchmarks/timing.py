@@ -38,6 +38,7 @@ else:
             torch.cuda.synchronize()
 
 
+FASTEST_MODE = "eager" if BACKEND == "torch" else MODES[-1]
 # A training loop does not wait for the GPU after each step, so a timed run is several calls.
 CALLS = 10 if ON_GPU else 1
 
@@ -45,7 +46,7 @@ CALLS = 10 if ON_GPU else 1
 def _captured(function, tensors):
     """Replaying the launches shows the GPU's own time, without Python's."""
     function(*tensors)
-    # A function that waits for the device cannot be captured, and trying would spoil later graphs.
+    # A function that waits for the device cannot be captured, and trying would break later graphs.
     torch.cuda.set_sync_debug_mode("error")
     try:
         function(*tensors)
@@ -71,6 +72,8 @@ def call(function, mode, *tensors, calls=CALLS):
 
 
 def update(metric, mode, labels, scores, as_label=lambda labels: labels):
+    """A callable that runs one update in `mode` and waits for it."""
+
     def stateless(state, labels, scores):
         return metric.stateless_update_state(state, as_label(labels), scores)
 
@@ -83,8 +86,13 @@ def update(metric, mode, labels, scores, as_label=lambda labels: labels):
     return call(step, mode, labels, scores)
 
 
-def figure(x):
+def rounded(x):
+    """Returns a time as text, to about three digits."""
     return f"{x:.0f}" if x >= 100 else f"{x:.1f}" if x >= 10 else f"{x:.2f}"
+
+
+def against(ms, baseline):
+    return f"{rounded(ms)} ({ms / baseline:.1f} times as long)"
 
 
 def once(run):
@@ -98,7 +106,7 @@ def once(run):
 
 
 def medians(calls, seconds, min_rounds=5):
-    """Median milliseconds of each call. They take turns, so that they share the machine's mood."""
+    """Median milliseconds of each call. They take turns, so that other load slows all alike."""
     times = {name: [] for name in calls}
     for run in [*calls.values()] * 2:
         run()
@@ -147,5 +155,9 @@ def _rise_in_peak(make_run, tiny, full):
 
 def extra_megabytes(make_run, tiny, full):
     """How far a fresh process's peak memory rises over its inputs and a tiny run. For Linux."""
+    return in_new_process(_rise_in_peak, make_run, tiny, full)
+
+
+def in_new_process(function, *args):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_rise_in_peak, make_run, tiny, full).result()
+        return pool.submit(function, *args).result()
