@@ -91,7 +91,7 @@ def _read_votes(given: Tensor, class_mask: Tensor | None, ignore: Ignored, as_it
     # Shares such as 1 - p may be a rounding error below 0.
     high = ops.as_float(votes.high)
     lowest_valid = -SHARE_ROUNDING * ops.clip(high, 0.0, 1.0)
-    is_valid = (ops.as_float(votes.low) >= lowest_valid) & ops.isfinite(high)
+    is_valid = (ops.as_float(votes.low) >= lowest_valid) & (high < math.inf)
     is_skipped = is_valid & (high == 0)
     if fillers := [value for value in ignore if not value >= 0]:  # negative values, and NaN
         unmasked = votes if class_mask is None else _with_extremes(given)

@@ -8,7 +8,7 @@ import numpy as np
 from helpers import BACKEND, compiled, to_numpy
 
 from keras_topk._adapters.gather import gather
-from keras_topk._backend.kernels.portable import Portable
+from keras_topk._backend.kernels import Portable
 from keras_topk._scoring import formulas
 from keras_topk._scoring.scorer import Scorer
 

@@ -20,11 +20,13 @@ from kernel_cases import SCORERS, assert_equals_portable, label_forms, make_batc
 import keras_topk as kt
 from keras_topk import functional as F
 from keras_topk._adapters.gather import gather
+from keras_topk._backend.kernels import kernel_for
 
 # (shape, plateau). Only torch picks a path by the values, and by whether whole blocks fill a row.
 PATHS = [((16, 5003), True)]
 if BACKEND == "torch":
     PATHS = [((16, 50_257), True), ((24, 16_384), False), ((131, 21), True)]
+    PATHS += [((400, 21), True)]
 
 
 def tuned_scores(name, labels, scores):
@@ -148,3 +150,21 @@ def test_tensorflow_finds_the_private_apis():
 
     assert compiled(is_tuned)(tensor([[1.0]]))
     assert not compiled(is_tuned, xla=False)(tensor([[1.0]]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int32"])
+def test_several_scores_of_a_row_are_ranked_with_no_cut_off(rng, dtype):
+    scores = rng.integers(-40, 40, (140, 4001)).astype("float32")
+    if dtype != "int32":
+        scores[0, 7], scores[1, :2000] = np.nan, -np.inf
+    values = scores[:, 1995:2005]
+
+    def counts(scores, values):
+        rank = kernel_for(scores).rank_each(scores, values, 2**31 - 1)
+        return rank.above, rank.tied, rank.is_miss
+
+    step = counts if BACKEND == "torch" else compiled(counts)
+    above, tied, has_nan = map(to_numpy, step(tensor(scores, dtype), tensor(values, dtype)))
+    assert (has_nan[:, 0] == np.isnan(scores).any(1)).all()
+    assert (above == (scores[:, None] > values[..., None]).sum(2))[1:].all()
+    assert (tied == (scores[:, None] == values[..., None]).sum(2))[1:].all()

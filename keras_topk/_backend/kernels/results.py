@@ -31,7 +31,7 @@ class Span(NamedTuple):
     block_maxima: Any = None  # kept by the kernel for wide rows, for its own later use
 
 
-class _Rank(NamedTuple):
+class Rank(NamedTuple):
     """Where the true class stands among a row's scores.
 
     A soft label can have several true classes, which tie for the most weight. The rank is then that
@@ -43,15 +43,6 @@ class _Rank(NamedTuple):
     tied: Tensor  # how many have the same score, the true class included
     tied_true: Tensor | None  # how many of the tied are true classes; None stands for 1
     is_miss: Tensor  # the row holds a NaN, or the true class has a score of -inf
-
-
-class Rank(_Rank):
-    @property
-    def leaders(self) -> Tensor | None:
-        return self.tied_true
-
-    def _replace(self, **fields: Any) -> Any:
-        return super()._replace(**{k.replace("leaders", "tied_true"): x for k, x in fields.items()})
 
 
 class Cut(NamedTuple):

@@ -22,6 +22,8 @@ def top_k(label: Label, scores: Scores, k: int, ties: str) -> Score:
         hit = place_of_true_class(rank, ties) <= k
     elif rank.tied_true is None:
         hit = share_of_places(k - rank.above, rank.tied)
+    elif k == 1:  # the same chance as below, which for one draw takes far fewer operations
+        hit = ops.where(rank.above > 0, 0.0, rank.tied_true / rank.tied)
     else:
         draws = count_up_to(k, scores.matrix)
         hit = _chance_of_a_true_class(k - rank.above, rank.tied, rank.tied_true, draws)
@@ -70,7 +72,7 @@ def _cut_and_credit(label: Votes, k: int) -> tuple[Tensor, Tensor]:
     # Classes that tie for first place are all right, and those that tie further down share the
     # places that are left. A class with no weight is never right.
     credit = ops.where(cut.above == 0, 1.0, share_of_places(k - cut.above, cut.on))
-    return cut.value, ops.where(cut.value > 0, credit, 0.0)
+    return cut.value, ops.where(cut.value <= 0, 0.0, credit)
 
 
 def _soft_top_k_by_index(votes: Tensor, scores: Tensor, k: int) -> Score:
