@@ -32,7 +32,7 @@ def _exact_parts(terms: Tensor, total: Callable[[Tensor], Tensor]) -> list[Tenso
     size = ops.cast(ops.total(ops.total(abs(terms) * 2.0**-29, 0), 0), ops.float32)
     unit = ops.bitcast(ops.maximum(size, 2.0**-90), ops.int32) & _EXPONENT_BITS
     unit = ops.bitcast(unit, ops.float32)
-    units = ops.cast(terms / ops.cast(unit, terms.dtype), ops.int32)  # GPUs lack sums of int64
+    units = ops.cast(terms / ops.cast(unit, terms.dtype), ops.summed_integer)
     remainders = terms - ops.cast(units, terms.dtype) * ops.cast(unit, terms.dtype)
     whole = ops.cast(total(units), ops.int32)
     halves = [ops.cast(whole & bits, ops.float32) * unit for bits in (~0xFFFF, 0xFFFF)]

@@ -48,6 +48,7 @@ def test_half_precision_that_is_made_inside_the_compiled_step(rng):
         assert float(result) == pytest.approx(answer(name, votes, scores), 1e-4), name
 
 
+@only_on("jax", "torch")  # `test_devices.py` reads TensorFlow's graph instead
 def test_sums_by_group_need_no_int64(monkeypatch):
     from keras_topk._backend import ops
 

@@ -147,7 +147,7 @@ def row_argsort(x: Tensor) -> Tensor:
 def row_searchsorted(rising: Tensor, values: Tensor, side: str) -> Tensor:
     length = rising.shape[1]
     if length is None or length <= _WIDEST_TO_COMPARE_ALL:
-        return as_integer(tf.searchsorted(rising, values, side))
+        return tf.searchsorted(rising, values, side, out_type=tf.int64)
     # A binary search, which settles the count one bit at a time.
     is_before = tf.less if side == "left" else tf.less_equal
     count = 0 * as_integer(values)

@@ -31,8 +31,8 @@ def with_common_widths(inputs: Any, take_columns: Callable[[Tensor, np.ndarray],
     """
 
     def widened(lists: Tensor, shortest: int = 1) -> Tensor:
-        if lists is None or not ops.has_value(lists):  # code that is being traced has one shape
-            return lists
+        if lists is None:
+            return None
         length = lists.shape[-1]
         width = 2 ** (max(length, shortest) - 1).bit_length()
         if width == length:
@@ -41,14 +41,19 @@ def with_common_widths(inputs: Any, take_columns: Callable[[Tensor, np.ndarray],
 
     if inputs.teacher is not None:
         inputs = inputs._replace(teacher=with_common_widths(inputs.teacher, take_columns))
-    if inputs.exclude is not None and ops.has_value(inputs.exclude):
+    if _can_widen(inputs.exclude):
         rows = max(math.prod(inputs.exclude.shape[:-1]), 1)
         shortest = min(_SHORTEST_EXCLUDE, _MOST_PADDED_IDS // rows)
         inputs = inputs._replace(exclude=widened(inputs.exclude, shortest))
-    if inputs.relevant is None:
-        return inputs
-    return inputs._replace(
-        relevant=widened(inputs.relevant),
-        relevant_names=widened(inputs.relevant_names),
-        grades=widened(inputs.grades),
-    )
+    if _can_widen(inputs.relevant, inputs.relevant_names, inputs.grades):
+        inputs = inputs._replace(
+            relevant=widened(inputs.relevant),
+            relevant_names=widened(inputs.relevant_names),
+            grades=widened(inputs.grades),
+        )
+    return inputs
+
+
+def _can_widen(*lists: Tensor) -> bool:
+    """Whether there are lists, and none is being traced. The user's own trace fixes its shapes."""
+    return lists[0] is not None and all(x is None or ops.has_value(x) for x in lists)
