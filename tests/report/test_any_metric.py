@@ -251,15 +251,16 @@ def test_models_that_differ_in_few_blocks_are_not_called_different(rng):
     assert lines(labels, a, a, f1()).p_value.item() == 1
 
 
-@pytest.mark.parametrize("skipped", [0, np.nan])
-def test_a_question_in_columns_is_tested_as_if_it_stood_alone(rng, skipped):
+@pytest.mark.any_backend
+@pytest.mark.parametrize("has_gaps", [False, True])
+def test_a_question_in_columns_is_tested_as_if_it_stood_alone(rng, has_gaps):
     """Only the first 64 rows were asked the second question."""
     first, *first_scores = two_models(rng, 96, classes=3)
     second, *second_scores = two_models(rng, 96, classes=2)
     votes = np.hstack([np.eye(3)[first], np.eye(2)[second]])
     votes[64:, 3:] = 0
-    if np.isnan(skipped):  # The question that no metric reads has gaps.
-        votes[::5, :3] = skipped
+    if has_gaps:  # in the question that no metric reads
+        votes[::5, :3] = np.nan
     scores = [np.hstack(pair) for pair in zip(first_scores, second_scores, strict=True)]
     metrics = [kt.ByClass(TOP_1, 2), kt.CalibrationError(), kt.CalibratedCrossEntropy()]
 

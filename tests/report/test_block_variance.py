@@ -84,6 +84,7 @@ class OwnAUC(keras.metrics.AUC):
         lambda: kt.ByGroup(TOP_1, 4, fn=lambda _, scores: scores.argmax(-1)),
     ],
 )
+@pytest.mark.any_backend
 def test_a_metric_of_the_scores_gets_the_jackknife(rng, make):
     labels = rng.integers(0, 4, 128)
     clusters = np.arange(128) % 8

@@ -166,7 +166,7 @@ def test_two_softmax_columns_are_not_pooled(rng, name):
 
 def test_two_columns_are_valid_for_two_labels_or_a_chosen_class(rng):
     tags, outputs = tagger(rng)
-    tags[0] = [1, 0, 0]
+    tags[0] = [1, 0, 0]  # A first batch of this row alone looks like a softmax's.
     batches = [(tags[i : i + 1, :2], outputs[i : i + 1, :2]) for i in range(24)]
     hits = keras.metrics.TruePositives(name="hits")
     expected = (tags * (outputs > 0.5))[:, :2].sum()

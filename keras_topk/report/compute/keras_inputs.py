@@ -77,7 +77,7 @@ class Adapter:
         if self.joins_outputs:
             y_true, y_pred, weights = _joined_outputs(y_true, y_pred, weights, chunk.positions)
         if isinstance(self._metric, keras.metrics.FBetaScore) and not self._reader.is_binary:
-            ignored = [i for i in self._reader.ignore_class if 0 <= i < y_pred.shape[1]]
+            ignored = [int(i) for i in self._reader.ignore_class if 0 <= i < y_pred.shape[1]]
             y_true = np.delete(y_true, ignored, 1)
             y_pred = np.delete(y_pred, ignored, 1)
         if not self.form.label.is_exclusive:

@@ -252,7 +252,8 @@ class UsersStates(States):
             raise ValueError(
                 "its variables do not add up over batches, so its value would depend on how the "
                 "test set is cut up. Keep only sums over the samples in its variables, or use "
-                "`keras_topk.RowMean(fn)` for a score of each row."
+                "`keras_topk.RowMean(fn)` for a score of each row. If the metric averages over the "
+                "last axis, pass sigmoid outputs and their labels as columns, not as vectors."
             )
 
     def _reads_only_classes(self, arguments: Arguments, state: np.ndarray) -> bool:
