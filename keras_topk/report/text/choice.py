@@ -191,7 +191,3 @@ def worst_groups(data: Data, by: str) -> tuple[str, list[int]]:
 def worsened_groups(data: Data, by: str) -> list[Data]:
     """Returns the groups whose top-1 accuracy is below the reference's by more than chance."""
     return [groups_by(data, by)[index] for index in data["standouts"][by]["worsened"]]
-
-
-users_figure = describe_users_metric  # FORMER NAME
-Result.figure = Result.metric  # type: ignore  # FORMER NAME

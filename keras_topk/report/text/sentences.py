@@ -305,8 +305,3 @@ def _training(data: Data) -> Iterator[str]:
         yield f"{course}, its best."
     else:
         yield f"{course}; its best was {best}, at epoch {epochs[values.index(best_value)]}."
-
-
-from keras_topk.report.text.overview import rows_counted  # noqa: E402, F401  # FORMER NAME
-
-with_interval = Result.with_interval  # FORMER NAME

@@ -235,15 +235,3 @@ def by_question(data: Data, examples: Examples) -> dict[str, list[Table]]:
         question: [found for found in of_question if found.rows]
         for question, of_question in tables.items()
     }
-
-
-def printed(*args: Any) -> str:  # FORMER NAME
-    from keras_topk.report.text.printing import as_text
-
-    return as_text(*args)
-
-
-def as_text(*args: Any) -> str:  # FORMER NAME
-    from keras_topk.report.text.printing import report_as_text
-
-    return report_as_text(*args)

@@ -118,6 +118,3 @@ def conclusions(
 def about_single_runs(models: str) -> str:
     """Warns that the verdict ignores the luck of training. `models` is as in "each model"."""
     return f"This rests on one training run of {models}, so another seed may give another result."
-
-
-NOT_EQUAL = _NOT_EQUAL  # FORMER NAME
