@@ -10,6 +10,7 @@ from keras_topk import _options
 from keras_topk._adapters import exclusions, frames, ids, names
 from keras_topk._adapters.by_sample import BySample
 from keras_topk._adapters.frames import Named
+from keras_topk._adapters.queries import Queries, ids_of
 from keras_topk._adapters.stray_columns import require_no_stray_column
 from keras_topk._backend import ops
 from keras_topk._batch.arrays import as_array, first_leaf, fits, take_samples, to_host
@@ -97,8 +98,8 @@ class DotProduct(BySample):
 
         queries = _with_ids(frames.read(queries), query_ids, "`queries`", "`query_ids`")
         candidates = frames.read(candidates)
-        candidates, bias = frames.with_rows_matched({"`candidates`": candidates, "`bias`": bias})
         candidates = _with_ids(candidates, candidate_ids, "`candidates`", "`candidate_ids`")
+        bias = _for_each_candidate(frames.read(bias), candidates)
         require_no_stray_column(queries, "`queries`")
         require_no_stray_column(candidates, "`candidates`")
         self._set_queries(names.in_order(queries, candidates.columns, "`queries`"))
@@ -230,7 +231,7 @@ def _with_ids(vectors: Named, given: Any, argument: str, ids_argument: str) -> N
             f"{ids_argument} must list an id for each row of {argument}, in their order. Received "
             f"a {type(given).__name__}."
         )
-    keys = Named(_as_keys(given, ids_argument), given.index if hasattr(given, "iloc") else None)
+    keys = Named(_as_keys(given, ids_argument), frames.index_of(given))
     if len(vectors.shape) < 2 or not fits(keys.shape, vectors.shape[:1]):
         raise ValueError(
             f"{ids_argument} has shape {keys.shape}, and {argument} has shape {vectors.shape}. "
@@ -241,16 +242,28 @@ def _with_ids(vectors: Named, given: Any, argument: str, ids_argument: str) -> N
     return vectors._replace(index=index, keys=keys.values)
 
 
+def _for_each_candidate(bias: Named, candidates: Named) -> Named:
+    """A Series is joined to `candidate_ids`, unless it is a column of the candidates' own table."""
+    is_own_column = bias.index is not None and bias.index.equals(candidates.index)
+    if candidates.keys is not None and ids_of(bias) is not None and not is_own_column:
+        return Queries(candidates, "`candidate_ids`").join(bias, "`bias`")
+    _, bias = frames.with_rows_matched({"`candidates`": candidates, "`bias`": bias})
+    return bias
+
+
 def _as_keys(given: Any, argument: str) -> np.ndarray:
+    """The ids as Python objects."""
     series = frames.as_frame(given)
-    if hasattr(series, "to_list"):
-        ids.refuse_rounded(series.to_numpy(), argument)
-        return ids.as_objects(series.to_list())
-    if not hasattr(first_leaf(given), "shape"):
-        return ids.as_objects(given)
-    array = to_host(given)
-    ids.refuse_rounded(array, argument)
-    return array.astype(object)
+    if hasattr(series, "to_list") and not series.dtype.is_float():
+        keys = ids.as_objects(series.to_list())
+    elif hasattr(first_leaf(given), "shape"):
+        keys = to_host(given)
+    else:
+        keys = ids.as_objects(given)
+    ids.refuse_rounded(keys, argument)
+    if keys.dtype.kind == "M":
+        keys = keys.astype("datetime64[us]")  # A finer unit would turn into integers.
+    return keys.astype(object)
 
 
 def _ids_of_candidates(candidates: Named) -> list[Any] | None:

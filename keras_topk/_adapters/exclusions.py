@@ -10,7 +10,7 @@ from keras_topk._adapters import frames, ids, lists, queries
 from keras_topk._adapters.frames import Named
 from keras_topk._adapters.queries import QueryIds
 from keras_topk._backend import ops
-from keras_topk._batch.arrays import fits, take_samples, to_host
+from keras_topk._batch.arrays import fits, to_host
 from keras_topk._batch.inputs import Inputs, pieces
 from keras_topk._batch.ragged import PADDING, Ragged, mapped, padded
 
@@ -105,17 +105,16 @@ def _for_each_query(excluded: Named, rows: Named) -> Any:
 
 
 def _joined(excluded: Any, ours: QueryIds, theirs: QueryIds) -> Any:
-    """A query that `exclude` lacks gets an empty list."""
+    """A query that `exclude` lacks has the row -1, which picks an empty list added at the end."""
     if theirs.canonical == ours.canonical:
         return excluded
     rows = theirs.rows_of(ours)
     if (rows < 0).all() and _are_spelt_differently(ours, theirs):
         raise queries.nothing_in_common_error(ours, theirs)
     if isinstance(excluded, Ragged):
-        with_empty_row = Ragged(excluded.values, np.append(excluded.lengths, 0))
-    else:
-        with_empty_row = np.concatenate([excluded, np.full((1, *excluded.shape[1:]), PADDING)])
-    return take_samples(with_empty_row, rows)
+        return Ragged(excluded.values, np.append(excluded.lengths, 0))[rows]
+    empty_row = np.full((1, *excluded.shape[1:]), PADDING)
+    return np.concatenate([excluded, empty_row])[rows]
 
 
 def _are_spelt_differently(ours: QueryIds, theirs: QueryIds) -> bool:

@@ -31,9 +31,8 @@ def canonical(name: Any) -> Any:
         return tuple(map(canonical, name))
     if is_missing(name):
         return None
-    if isinstance(name, numbers.Real) and name % 1 == 0:
-        return int(name)
-    return canonical(as_text(name))
+    is_whole = isinstance(name, numbers.Real) and name % 1 == 0
+    return int(name) if is_whole else canonical(as_text(name))
 
 
 def has_text(ids: Any) -> bool:
@@ -98,7 +97,9 @@ def _exact_object(name: Any, argument: str) -> Any:
 
 
 def refuse_rounded(ids: np.ndarray, argument: str) -> None:
-    """Raises if an array of floats holds an id so large that its neighbours would equal it."""
+    """Raises if an array holds a float so large that its neighbouring ids would equal it."""
+    if ids.dtype == object:
+        ids = np.array([name for name in ids.flat if isinstance(name, float | np.floating)])
     if "float" not in ids.dtype.name:
         return
     limit = 2 ** _BITS_OF_PRECISION.get(ids.dtype.name, _BITS_OF_FLOAT64)

@@ -102,28 +102,37 @@ def _with_classes_last(x: Named, layout: Layout, rank: int) -> Named:
 def _read_label(layout: Layout, y_true: Any, models: Mapping[str, Named]) -> Named:
     rank = max(len(x.shape) for x in models.values())
     has_results = any(isinstance(x.values, Retrieved) for x in models.values())
+    has_product = any(isinstance(x.values, DotProduct) for x in models.values())
+    if queries.is_dict(y_true) and (has_results or has_product):
+        raise ValueError(
+            "`y_true` is a dict. If it holds each query's relevant items, pass "
+            "`keras_topk.Relevant(y_true)`."
+        )
     label = frames.read(y_true)
-    if has_results and not isinstance(y_true, Relevant) and len(label.shape) == 1:
-        y_true = Relevant(y_true)
+    is_column = len(label.shape) == 1 or hasattr(frames.as_frame(y_true), "to_list")
+    if has_results and is_column and not isinstance(y_true, Relevant):
+        y_true = Relevant(y_true)  # Beside search results, a column can only hold ids.
     if isinstance(y_true, Relevant):
         label = frames.read(y_true._for_scores_of_rank(rank))
     if has_results and not (isinstance(y_true, Relevant) and len(label.shape) == 2):
         raise ValueError(
-            f"Search results in `Retrieved` need the relevant ids of each query as their label, "
-            f"but `y_true` is a {type(y_true).__name__}"
-            + (f" of shape {label.shape}." if label.shape else ".")
-            + " Pass `keras_topk.Relevant(ids)` with a list for each query, or one id for each."
+            "Search results in `Retrieved` need the relevant ids of each query as their label, but "
+            f"`y_true` is a {type(y_true).__name__} of shape {label.shape}. Pass "
+            "`keras_topk.Relevant(ids)` with a list for each query, or pass one id for each."
         )
     return _with_classes_last(label, layout, rank)
 
 
 def _are_indexed_by_query(label: Named, models: Mapping[str, Named], start: int) -> bool:
-    """Whether a `Relevant` and its predictions have query ids as their indexes.
+    """Whether a `Relevant` has query ids as its index, and should be joined as a dict would be.
 
-    They are then joined as dicts are, since judgements seldom cover the same queries as a model.
+    Judgements seldom cover the same queries as a model, so they are joined unless some model can
+    only be matched by position, and every model lines up with them as it is.
     """
     if not isinstance(label.values, Relevant) or queries.ids_of(label, start) is None:
         return False
+    if any(x.index is None and x.shape[:1] != label.shape[:1] for x in models.values()):
+        return True
     indexes = [x.index for x in models.values() if queries.ids_of(x, start) is not None]
     return len(indexes) == len(models) or not all(map(label.index.equals, indexes))
 
@@ -152,7 +161,8 @@ def _refuse_long_table(label: Named, models: Mapping[str, Named]) -> None:
     if label.index is None or label.index.is_unique:
         return
     for model in models.values():
-        if not np.array_equal(queries.ids_of(model), queries.ids_of(label)):
+        theirs = queries.ids_of(model)
+        if theirs is not None and theirs.tolist() != label.index.tolist():
             twice = label.index[label.index.duplicated()].tolist()[0]
             raise ValueError(
                 f"`Relevant` was given a Series that has the query {twice!r} several times, each "

@@ -60,6 +60,7 @@ class QueryIds:
     """The query ids of one argument, prepared for looking others up among them."""
 
     def __init__(self, keys: np.ndarray, argument: str) -> None:
+        ids.refuse_rounded(keys, argument)
         self.keys = keys
         self.argument = argument
         self.canonical = [ids.canonical(key) for key in keys.tolist()]

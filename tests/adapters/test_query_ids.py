@@ -241,6 +241,30 @@ def test_lists_from_a_groupby_are_joined_to_the_users_of_a_product(way):
 
 
 @any_backend
+def test_lists_from_a_groupby_beside_search_results_or_unnamed_rows():
+    lists = pd.DataFrame({"user": [7, 2], "item": [1, 0]}).groupby("user").item.agg(list)
+    assert measure(recall(), lists, kt.Retrieved({7: [1], 2: [1], 5: [0]})) == 0.5
+    assert measure(recall(), kt.Relevant(lists), np.eye(2)) == 1
+    with pytest.raises(ValueError, match="query_ids=range"):
+        measure(recall(), kt.Relevant(lists), np.eye(8))
+
+
+@any_backend
+def test_a_bias_is_joined_to_the_candidates_ids():
+    bias = pd.Series({"y": 0.0, "z": 9.0, "x": 5.0})
+    product = kt.DotProduct([[1.0]], [[1.0], [2.0]], candidate_ids=["x", "y"], bias=bias)
+    assert measure(recall(), kt.Relevant([["x"]]), product) == 1
+
+
+@any_backend
+def test_a_frame_of_scores_by_query_may_have_no_leftover_column():
+    scores = pd.DataFrame({"x": [0.5, 0.7], "y": [0.7, 0.5]}, ["b", "a"])
+    assert measure(recall(), kt.Relevant(LABEL), scores) == 1
+    with pytest.raises(ValueError, match="'user'"):
+        measure(recall(), kt.Relevant(LABEL), scores.assign(user=[8, 7]))
+
+
+@any_backend
 def test_columns_of_one_table_stay_together_whatever_its_index():
     table = pd.DataFrame({"user": [5, 7], "seen": [[0], [1]]}, index=[7, 5])
     product = kt.DotProduct(

@@ -59,7 +59,7 @@ def _groupings_in(groups: Any) -> list[tuple[str, Any]]:
 
 
 def _is_one_label(value: Any) -> bool:
-    return is_text(value) or not (np.iterable(value) or getattr(value, "shape", ()))
+    return is_text(value) or not np.iterable(value)
 
 
 def _too_many_groups(argument: str, distinct: Any) -> ValueError:
