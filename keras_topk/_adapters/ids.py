@@ -4,6 +4,7 @@ Ids are compared as exact text, so 7, 7.0 and "7" are one id, while "007" and "7
 of items, the number -1 is padding and so is a missing value. The text "-1" is an ordinary id.
 """
 
+import array
 import itertools
 import numbers
 import re
@@ -44,7 +45,7 @@ def has_text(ids: Any) -> bool:
 
 def as_objects(names: Iterable[Any]) -> np.ndarray:
     """A vector that holds each name as it is. `np.array` would look for a common type."""
-    return np.fromiter(names, object)
+    return np.fromiter(names, object, len(names) if isinstance(names, list) else -1)
 
 
 def exact(ids: np.ndarray, argument: str) -> np.ndarray:
@@ -53,8 +54,8 @@ def exact(ids: np.ndarray, argument: str) -> np.ndarray:
     Text and integers beyond 64 bits stay Python objects. Raises for a float that may have been
     rounded.
     """
-    if ids.dtype == object:
-        return _exact_objects(ids.ravel(), argument).reshape(ids.shape)
+    if ids.dtype == object and not (ids.size and is_text(ids.flat[0])):
+        return exact_of_list(ids.ravel().tolist(), argument).reshape(ids.shape)
     if "float" not in ids.dtype.name:
         return ids
     refuse_rounded(ids, argument)
@@ -62,24 +63,28 @@ def exact(ids: np.ndarray, argument: str) -> np.ndarray:
     return ids if (ids % 1).any() else ids.astype("int64")
 
 
-def _exact_objects(ids: np.ndarray, argument: str) -> np.ndarray:
-    if ids.size and is_text(ids[0]):
-        return ids  # a run may hold millions of these, so they are not visited one by one
-    names = ids.tolist()
-    kinds = set(map(type, names))
-    if kinds and kinds <= {bool, np.bool_}:
-        return ids.astype(bool)
-    if not kinds <= {int}:
-        names = [_exact_object(name, argument) for name in names]
-        kinds = set(map(type, names))
-    if kinds == {float} or kinds == {int, float}:
+def exact_of_list(names: list[Any], argument: str) -> np.ndarray:
+    """`exact` for a flat list. A run may hold millions, so the usual kinds are not visited."""
+    if names and is_text(names[0]):
+        return as_objects(names)
+    if names and all(isinstance(name, bool | np.bool_) for name in names):
+        return np.array(names)
+    integers = _as_int64(names)
+    if integers is not None:
+        return integers
+    names = [_exact_object(name, argument) for name in names]
+    if float in map(type, names) and not any(map(is_text, names)):
         return np.array(names, "float64")  # fractions, which a later check refuses
-    if kinds <= {int}:
-        try:
-            return np.fromiter(names, "int64", len(names))
-        except OverflowError:
-            pass
-    return as_objects(names)
+    integers = _as_int64(names)
+    return as_objects(names) if integers is None else integers
+
+
+def _as_int64(names: list[Any]) -> np.ndarray | None:
+    """None unless all are integers that fit. NumPy would convert floats and text as well."""
+    try:
+        return np.frombuffer(array.array("q", names), "int64")
+    except (TypeError, OverflowError):
+        return None
 
 
 def _exact_object(name: Any, argument: str) -> Any:
@@ -119,8 +124,9 @@ def numbered(items: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     code_of_id: dict[Any, int] = {}
     code_of_item = {}
     for item in dict.fromkeys(given):
-        is_padding = is_missing(item) or item == PADDING
-        name = None if is_padding else canonical(item)
+        name = canonical(item)
+        if name == PADDING and not is_text(item):
+            name = None
         code_of_item[item] = code_of_id.setdefault(name, len(code_of_id))
     codes = np.fromiter(map(code_of_item.get, given), int, len(given))
     return codes, list(code_of_id)
@@ -137,6 +143,8 @@ def find(names: Any, wanted: Sequence[Any], *, are_padded: bool = False) -> np.n
         wanted: Distinct results of `canonical`.
         are_padded: Whether the number -1 among the names is padding, which matches nothing.
     """
+    if isinstance(names, np.ndarray) and names.dtype.kind == "i":
+        return _find_integers(names, wanted, are_padded)
     names = names.tolist() if isinstance(names, np.ndarray) else names
     first = names[0] if len(names) else ""
     if not isinstance(first, str | bytes | numbers.Real):
@@ -149,6 +157,22 @@ def find(names: Any, wanted: Sequence[Any], *, are_padded: bool = False) -> np.n
     if are_padded:
         position.pop(PADDING, None)
     return np.fromiter(map(position.get, names, itertools.repeat(-1)), int, len(names))
+
+
+def _find_integers(names: np.ndarray, wanted: Sequence[Any], are_padded: bool) -> np.ndarray:
+    """`find` for an array of integers, which NumPy can search without making Python objects."""
+    limits = np.iinfo(names.dtype)
+    position = {
+        name: i
+        for i, name in enumerate(wanted)
+        if isinstance(name, int) and limits.min <= name <= limits.max
+    }
+    if are_padded:
+        position.pop(PADDING, None)
+    hits = np.flatnonzero(np.isin(names, np.array(list(position), names.dtype)))
+    found = np.full(len(names), -1)
+    found[hits] = [position[name] for name in names[hits].tolist()]
+    return found
 
 
 def positions_among(candidates: Sequence[Any], wanted: Sequence[Any]) -> np.ndarray:
