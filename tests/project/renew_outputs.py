@@ -13,12 +13,12 @@ The pages show TensorFlow's output. Read the text around it afterwards, which ma
 """
 
 import contextlib
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 from pages import EXAMPLE, PAGES, made_pictures, run_examples
-from PIL import Image
 
 
 def shows_output(page):
@@ -30,9 +30,7 @@ def renew(page):
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         outputs = list(run_examples(page, {}))
         for picture in made_pictures(page):
-            # Plots have few colours, and a palette makes the file a third of the size.
-            with Image.open(picture.name) as image:
-                image.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(picture)
+            shutil.copy(picture.name, picture)
 
     # From the end, so that the earlier matches keep their positions.
     for example, output in reversed(outputs):

@@ -84,10 +84,14 @@ def test_crowd_votes_learns_the_real_file(run_example, data_folder):
 
 
 @pytest.mark.any_backend
-def test_cifar10h_report(run_example, data_folder, tmp_path):
+def test_cifar10h_report_says_what_the_readme_quotes(run_example, data_folder, tmp_path):
     folder = data_folder / "cifar10h"
     files = folder / "cifar10h-counts.npy", folder / "cifar10_test_set_pyx.npy"
-    assert "one voter" in run_example("cifar10h_report.py", *files, "--output", "report.json")
+    printed = run_example("cifar10h_report.py", *files, "--output", "report.json")
+    quoted = re.findall(r"^> - (.*(?:\n>   .*)*)", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert quoted
+    for sentences in quoted:
+        assert " ".join(sentences.replace(">", "").split()) in " ".join(printed.split())
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["rows"], report["class_names"][3]) == (10_000, "cat")
     assert 0.92 < report["top_1_accuracy"]["value"] < 0.94
