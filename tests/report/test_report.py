@@ -60,14 +60,14 @@ def test_baselines_equal_brute_force(data):
         ("top_1_accuracy", reference.top_k, 1),
         ("soft_top_2_accuracy", reference.soft_top_k, 2),
     ]:
-        constants = [np.mean([answer(v, guess, k) for v in votes]) for guess in np.eye(CLASSES)]
+        constants = [np.mean([answer(v, q, k) for v in votes]) for q in np.eye(CLASSES)]
         best = baselines["best_constant_guess"][key]
         assert (best["value"], best["class"]) == (close(max(constants)), str(np.argmax(constants)))
 
-    def on_the_rest(row, guess_for):
-        """Takes out each vote in turn, and judges a guess against the others."""
+    def on_the_rest(row, prediction_for):
+        """Takes out each vote in turn, and judges a prediction against the others."""
         left_out = np.eye(CLASSES)[np.repeat(range(CLASSES), row.astype(int))]
-        return np.mean([reference.top_k(row - vote, guess_for(vote), 1) for vote in left_out])
+        return np.mean([reference.top_k(row - vote, prediction_for(vote), 1) for vote in left_out])
 
     def disagreement(row):
         voters = np.repeat(range(CLASSES), row.astype(int))
@@ -94,8 +94,8 @@ def test_baselines_equal_brute_force(data):
 
 @pytest.mark.any_backend
 def test_one_more_voter_ties_with_one_voter(rng):
-    votes, guesses = (rng.multinomial(n, [0.5, 0.3, 0.2], 20_000) for n in (2, 1))
-    report = kt.Report.from_predictions(votes, guesses.astype(float))
+    votes, one_vote = (rng.multinomial(n, [0.5, 0.3, 0.2], 20_000) for n in (2, 1))
+    report = kt.Report.from_predictions(votes, one_vote.astype(float))
     voter = report.to_dict()["baselines"]["one_voter"]["top_1_accuracy"]
     assert [voter["value"], voter["model"]["value"]] == close([0.38, 0.38], 0.01)
     assert "cannot tell which is ahead" in " ".join(str(report).split())
@@ -294,7 +294,7 @@ def test_a_new_metric_takes_one_formula_and_one_line(data, monkeypatch):
 
 @pytest.mark.any_backend
 def test_precision_and_f1_equal_scikit_learns(rng):
-    ids, weights = rng.integers(0, 28, 300), rng.random(300)  # 28 is only guessed, 29 never seen
+    ids, weights = rng.integers(0, 28, 300), rng.random(300)  # 28 is only predicted, 29 unseen
     ours, theirs = rng.random((2, 300, 30)) + 0.5 * np.eye(30)[ids]
     ours[:, [0, 29]] = theirs[:, 29] = 0
     ours, theirs = (x / x.sum(1, keepdims=True) for x in (ours, theirs))

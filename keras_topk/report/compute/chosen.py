@@ -32,10 +32,6 @@ class ChosenMetric(NamedTuple):
         return self.info.key
 
     @property
-    def figure(self) -> MetricInfo:  # old name
-        return self.info
-
-    @property
     def columns(self) -> tuple[int, ...]:
         """The columns that `Columns` picks for it, which are none if it reads whole rows."""
         return (self.scorer.layout.columns or ()) if self.scorer else ()

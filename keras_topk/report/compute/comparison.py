@@ -93,7 +93,6 @@ def analyse(
             for name, runs in zip(names, models.runs, strict=True)
         },
         "by_model": by_model,  # Each model's entries have the shape of a report's.
-        "figures": by_model,  # old name
     }
 
 

@@ -73,19 +73,6 @@ def of_runs(ours: np.ndarray, theirs: np.ndarray, variance: Variance, differing:
     return t_test(ours.mean(0) - theirs.mean(0), variance, differing)
 
 
-@np.errstate(all="ignore")
-def jackknife(left_out: np.ndarray, weights: np.ndarray) -> Variance:
-    """The variance of a value, from what it becomes when each block is left out in turn.
-
-    The degrees of freedom follow from Kish's count of the blocks, which have these `weights`.
-    """
-    blocks = len(weights)
-    shares = weights / weights.sum()
-    variance = (blocks - 1) / blocks * ((left_out - left_out.mean()) ** 2).sum(keepdims=True)
-    freedom = 1 / (shares @ shares) - 1 if blocks > 1 else np.nan
-    return Variance(variance, np.array([freedom]))
-
-
 def holm(p_values: np.ndarray) -> np.ndarray:
     """Holm's adjusted p-values, along the first axis. A NaN does not count as a test."""
     order = np.argsort(p_values, 0)  # NaN comes last.

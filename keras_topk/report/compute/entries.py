@@ -148,11 +148,3 @@ def by_key(
                 for groups in paired(by_model, models, tests)
             ]
     return found
-
-
-def __getattr__(name: str) -> Any:  # old names
-    if name not in ("figures_in", "TEXT_COLUMNS"):
-        raise AttributeError(name)
-    from keras_topk.report.compute import table
-
-    return table.entries_in if name == "figures_in" else table.TEXT_COLUMNS

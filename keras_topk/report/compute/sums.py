@@ -89,10 +89,6 @@ class Sums:
         # W and every S, for each unit and group that may still gain rows.
         self._open_units = KeyedSums(1 + self._shape[0] * len(metrics))
 
-    @property
-    def figures(self) -> list[MetricInfo]:  # old name
-        return self.metrics
-
     def column_of(self, key: str) -> int:
         return [info.key for info in self.metrics].index(key)
 
@@ -187,9 +183,3 @@ class Sums:
             # Our formulas work with numbers near 1, but a user's function may have any scale.
             scale = abs(s[self.models.reference, column]) + (0 if info.range == ANY else w)
             self.differing_units[:, column] += total(abs(differences[:, column]) > ROUNDING * scale)
-
-
-def __getattr__(name: str) -> Any:  # old names
-    from keras_topk.report.compute import models, sampling
-
-    return getattr(models if name == "TWO_MODELS" else sampling, name)
