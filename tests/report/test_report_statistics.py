@@ -99,7 +99,8 @@ def test_differences_equal_scipys_paired_test(rng):
 
 
 def test_the_references_values_are_those_of_its_own_report():
-    votes, ours, theirs = tied_data(3)
+    votes, *noise = tied_data(3)
+    ours, theirs = (votes + x + 1 for x in noise)  # better than chance, so each has a temperature
     options = {"metrics": [kt.Perplexity()], "clusters": np.arange(200) // 4}
     report, alone = (
         analyse(votes, ours, reference=theirs, **options),
@@ -137,7 +138,7 @@ def test_rounding_is_no_difference_but_a_small_score_is():
     difference = report["cross_entropy"]["difference"]
     assert (difference["value"] < 0, difference["p_value"]) == (True, 1)
     assert report["mistakes"]["worsened_rows"] == []
-    report = analyse([0] * 50, rows + np.float32([0.1, 0, 0]), reference=rows, metrics=[tiny])
+    report = analyse([0] * 50, rows + np.float32([0.1, -0.1, 0]), reference=rows, metrics=[tiny])
     assert report["tiny"]["difference"]["p_value"] < 1e-9
 
 
