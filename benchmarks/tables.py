@@ -8,7 +8,7 @@ import checkout
 import keras
 import numpy as np
 import timing
-from comparisons import any_metric, false_verdicts
+from comparisons import any_metric
 from keras import metrics, ops
 from retrieval import (
     average_precision,
@@ -302,7 +302,6 @@ CPU_TABLES = [
     search,
     teacher,
     any_metric,
-    false_verdicts,
     cpu_one_thread,
     torch_operations,
 ]

@@ -42,7 +42,7 @@ def epoch(logged, samples, sizes):
 
 def fit_step(seconds):
     """A network so small that the metrics are a large part of its step."""
-    steps = 50 if BACKEND == "torch" else 500  # enough to outweigh the start of an epoch
+    steps = 50 if BACKEND == "torch" else 300  # enough to outweigh the start of an epoch
     contenders = {"ours": our_three(), "theirs": three_of_keras(), "none": []}
     epochs = {name: epoch(x, steps * BATCH_SIZE, (64, 128, 10)) for name, x in contenders.items()}
     ms = timing.medians(epochs, 20 * seconds)
