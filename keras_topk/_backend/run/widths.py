@@ -14,9 +14,9 @@ from keras_topk._backend import ops
 from keras_topk._backend.ops import Tensor
 
 # An excluded id costs far less than a relevant one, so all short lists of them get one width. Then
-# the programs do not multiply when both lists vary. A batch of very many rows is padded less.
+# the programs do not multiply when both lists vary. A batch of many rows is padded less.
 _SHORTEST_EXCLUDE = 256
-_MOST_PADDED_IDS = 2**19
+_MOST_PADDED_IDS = 2**17
 
 
 def with_common_widths(inputs: Any, take_columns: Callable[[Tensor, np.ndarray], Tensor]) -> Any:
