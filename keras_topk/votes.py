@@ -24,7 +24,8 @@ def count_votes(
     - one row for each vote, as in `count_votes(table["label"], items=table["image"])`
 
     `None`, NaN, blank text and -1 mean that no vote was given. An item without votes gets a row of
-    zeros, which the metrics skip.
+    zeros, which the metrics skip. A table that already has a count for each class needs no
+    counting: pass it as `y_true` itself.
 
     Args:
         votes: Class names or class ids, as lists, an array, or a pandas, Polars or Arrow table or

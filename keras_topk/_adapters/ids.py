@@ -203,9 +203,15 @@ def are_named_by_numbers(candidates: Sequence[Any] | None, argument: str) -> boo
     """Whether every candidate's name reads as an integer. Raises if only some do."""
     if candidates is None or not len(candidates):
         return False
+    require_one_kind_of_name(candidates, argument)
+    return isinstance(canonical(candidates[0]), int)
+
+
+def require_one_kind_of_name(candidates: Sequence[Any] | None, argument: str) -> None:
+    """Beside integers in `argument`, the candidates' names must be all numbers or all text."""
+    if candidates is None or isinstance(candidates, range) or set(map(type, candidates)) <= {int}:
+        return
     are_numbers = isinstance(canonical(candidates[0]), int)
-    if isinstance(candidates, range) or (are_numbers and set(map(type, candidates)) == {int}):
-        return True
     for name in candidates:
         if isinstance(canonical(name), int) != are_numbers:
             raise ValueError(
@@ -213,7 +219,6 @@ def are_named_by_numbers(candidates: Sequence[Any] | None, argument: str) -> boo
                 f"{candidates[0]!r} and {name!r}. An integer could be an id or a position. Pass "
                 "the ids as text. If they are positions, leave the candidates unnamed."
             )
-    return are_numbers
 
 
 def unnamed_candidates_error(ids: np.ndarray, argument: str, model: str) -> ValueError:

@@ -14,6 +14,7 @@ from keras_topk._adapters.dot_product import DotProduct
 from keras_topk._adapters.frames import Named
 from keras_topk._adapters.queries import Queries
 from keras_topk._adapters.retrieval import Relevant, Retrieved
+from keras_topk._batch.cells import why_no_array
 from keras_topk._batch.layout import Layout
 
 Y_TRUE = "`y_true`"
@@ -87,8 +88,11 @@ def read_models(layout: Layout, models: Mapping[str, Any]) -> dict[str, Named]:
             raise ValueError(
                 f"{name} is a dict, but must be one array of predictions. If it holds search "
                 "results by query id, pass `keras_topk.Retrieved(results)`. If it holds the "
-                "outputs of a model that has several, pass one of them."
+                "outputs of a model that has several, pass one of them. If it holds several "
+                "models by name, pass it to `keras_topk.compare`."
             )
+        if hasattr(y_pred, "predict") and not hasattr(y_pred, "shape"):
+            raise ValueError(why_no_array(y_pred, name.strip("`")))
         x = frames.read(y_pred)
         named[name] = _with_classes_last(x, layout, len(x.shape))
     return named

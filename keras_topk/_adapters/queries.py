@@ -231,6 +231,12 @@ def _count_rows(x: Named) -> int:
 
 
 def _require_equal_counts(keyed: QueryIds, positional: str, count: int) -> None:
+    if len(keyed) != count and keyed.argument == "`sample_weight`":
+        raise ValueError(
+            f"`sample_weight` has {len(keyed):,} keys, but {positional} has {count:,} rows. Pass "
+            "one weight for each row. If these are class weights, look each row's up by its class, "
+            "as in `[class_weight[label] for label in y_true]`."
+        )
     if len(keyed) != count:
         raise ValueError(
             f"{keyed.argument} has {len(keyed):,} ids, but {positional} has {count:,} rows and no "

@@ -97,7 +97,7 @@ def require_no_integer_column(x: Named, argument: str) -> None:
 
 
 def require_no_row_numbers(x: Named, argument: str) -> None:
-    """Refuses a column that counts 0, 1, 2, ..., which its type cannot give away beside counts."""
+    """Refuses a column that counts 0, 1, 2, ..., as its type does not reveal it among counts."""
     if not _is_frame(x) or len(x.values) < _FEWEST_ROW_NUMBERS:
         return
     first_rows = _numbers(x.values[:_FEWEST_ROW_NUMBERS], argument)

@@ -89,7 +89,8 @@ def _class_ids(labels: Sequence[Any]) -> tuple[range, np.ndarray]:
             raise ValueError(
                 f"The vote {label!r} is not a class id, which is a whole number from 0 to "
                 f"{_MOST_CLASS_IDS - 1:,}. If it means no vote, replace it with -1. If it names a "
-                "class, list the classes in `classes`."
+                "class, list the classes in `classes`. If the table holds each class's share "
+                "already, pass it as `y_true` without counting it."
             )
     ids = np.array([_NO_VOTE if label is None else label for label in labels], int)
     return range(ids.max(initial=_NO_VOTE) + 1), ids

@@ -41,6 +41,12 @@ def why_no_array(x: Any, name: str) -> str | None:
             f"`{name}` is a dict with the keys {list(x)!s:.100}, but must be one array. Pass one "
             "of its values, or make a DataFrame of it if its keys are classes."
         )
+    if hasattr(x, "predict"):
+        return (
+            f"`{name}` is a model ({type(x).__name__}), but must be an array. Pass its "
+            "predictions, `model.predict(x)`. For a report, there is "
+            "`Report.from_model(model, x, y)`."
+        )
     if isinstance(x, Iterator | Set):
         return f"`{name}` is a {type(x).__name__}, but must be an array. Pass a list or an array."
     if "'string'" in str(getattr(x, "dtype", "")):

@@ -103,7 +103,8 @@ class SummedMetric(keras.metrics.Metric):
         """Adds a batch of labels and predictions to the metric.
 
         A wrong shape raises `ValueError`. A wrong value, such as a class id that is out of range,
-        makes `result()` NaN until the metric is reset, and a warning says why.
+        makes `result()` NaN until the metric is reset, and a warning says why. The exception is a
+        NaN among a row's scores, which the metrics that have a `k` count as a miss.
 
         Args:
             y_true: The labels. They are class ids of shape `(samples,)`, or a weight for each
@@ -373,7 +374,10 @@ def require_stock_methods(metric: SummedMetric) -> None:
 def _in_place_of_prediction(y_true: Any, layout: Layout) -> Any:
     """A metric that describes only the labels needs `y_pred` for nothing but its shape."""
     if layout.needs_prediction or y_true is None:
-        raise ValueError("This metric needs predictions. Received: y_pred=None")
+        raise ValueError(
+            "This metric needs predictions, second in `update_state(y_true, y_pred)`. "
+            "Received: y_pred=None"
+        )
     return y_true
 
 

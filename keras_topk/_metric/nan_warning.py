@@ -11,9 +11,9 @@ from keras_topk._scoring.state import Update
 
 # What may be wrong with a label, and what to do about it, for each form of label.
 _BAD_IDS = (
-    "the label is not a class id from 0 to the number of classes minus 1. To skip padding such as "
-    '-100, pass ignore_class=-100. To skip missing labels, pass ignore_class=float("nan"). If '
-    "`y_pred` holds sigmoid outputs, wrap the metric in keras_topk.Binary."
+    "the label is not a class id from 0 to the number of classes minus 1. If your classes start at "
+    "1, subtract 1. To skip padding such as -100, pass ignore_class=-100. To skip missing labels, "
+    'pass ignore_class=float("nan").'
 )
 _BAD_VOTES = (
     "the label has a negative, infinite or missing value. If an empty cell means no votes, use "
@@ -104,7 +104,7 @@ class NanWatch:
             causes.append(f"In {rows:,.0f} of its rows, {_bad_prediction(update)}")
         if rows := parts.invalid_rows - parts.invalid_predictions:
             bad_label = _BAD_SIGMOID_LABEL if update.scorer.layout.sigmoid else self._bad_label
-            causes.append(f"In {rows:,.0f} of its rows, {bad_label}{self._other_arguments}")
+            causes.append(f"In {rows:,.0f} of its rows, {self._other_arguments}{bad_label}")
         return " ".join(causes) or "Its sums passed 3.4e38. Scale the weights down."
 
 
@@ -114,7 +114,7 @@ def _bad_label(inputs: Inputs, axis: int) -> str:
     if inputs.teacher is not None:
         return _BAD_TEACHER
     if inputs.y_true is None:
-        return "the input is invalid."
+        return "`y_pred` has fewer than 2 classes."
     shape = inputs.y_true.shape
     if len(shape) < len(inputs.y_pred.shape) or shape[axis] == 1:
         return _BAD_IDS
@@ -122,15 +122,15 @@ def _bad_label(inputs: Inputs, axis: int) -> str:
 
 
 def _other_arguments(inputs: Inputs) -> str:
-    """The other arguments that were passed, any of which can also make a row invalid."""
+    """The start of a sentence, with the arguments beside the label that can make a row invalid."""
     text = ""
     if inputs.weights is not None:
-        text += " A `sample_weight` that is negative or not finite has the same effect."
+        text += "`sample_weight` is negative or not finite, or "
     if inputs.groups is not None:
-        text += " A group id that is out of range has the same effect."
+        text += "the group id is out of range, or "
     if inputs.exclude is not None:
-        text += " An id in `exclude` that is out of range has the same effect."
-    return text
+        text += "`exclude` has an id that is out of range, or "
+    return f"either {text}" if text else ""
 
 
 def _bad_prediction(update: Update) -> str:

@@ -27,7 +27,7 @@ class TopKCategoricalAccuracy(RankingMetric):
     The label is a class id, or a weight for each class: one-hot, shares or vote counts. With a soft
     label, the true class is the one with the most weight. If several classes tie for that, any of
     them is right. Only the order of the scores matters, so they may be probabilities or logits.
-    Higher is better.
+    A row with a NaN score counts as a miss. Higher is better.
 
     Args:
         k: How many of the highest scores count.
@@ -90,7 +90,7 @@ class SoftTopKAccuracy(RankingMetric):
 
     This is the opposite direction to `TopKCategoricalAccuracy`, which takes `k` classes from the
     model and one from the label. A class with no weight is never right, so on hard labels this
-    equals top-1 accuracy. Classes that tie for the label's last places share them: with votes of 3,
+    equals top-1 accuracy. Classes that tie for the label's k-th place share it: with votes of 3,
     1 and 1, each runner-up scores 0.5. Higher is better.
 
     Args:

@@ -136,3 +136,11 @@ def test_classes_may_be_on_any_axis(name, batch):
     else:
         metric.update_state(*images)
     assert float(metric.result()) == near(answer(name, *batch))
+
+
+@pytest.mark.any_backend
+@every
+def test_the_value_lies_in_the_range_that_the_formula_declares(name, batch):
+    metric = METRICS[name]()
+    low, high = metric._update.scorer.traits.range
+    assert low <= measure(metric, *batch) <= high

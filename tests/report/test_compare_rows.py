@@ -14,6 +14,8 @@ from report_helpers import ROW, analyse
 from scipy.special import softmax
 
 import keras_topk as kt
+from keras_topk._metric import MeanOfRows
+from keras_topk._scoring import formulas
 
 
 @pytest.mark.any_backend
@@ -99,3 +101,13 @@ def test_each_question_counts_its_own_rows(rng):
     assert first["value"] == close(measure(kt.BrierScore(), votes[10:, :2], q[10:, :2]))
     assert second["value"] == close(measure(kt.CalibrationError(), votes[:30, 2:7], q[:30, 2:7]))
     assert first["rows"] == 30
+
+
+@pytest.mark.any_backend
+def test_a_value_outside_its_declared_range_is_not_clipped():
+    @formulas.Traits(formulas.FRACTION, "up")
+    def large(label, scores):
+        return formulas.Score(3.8 * label.class_count())
+
+    metric = MeanOfRows(large, {}, "large", dtype=None, ignore_class=None, axis=-1)
+    assert value_in_compare([0, 1], [[0.9, 0.1]] * 2, metric) == pytest.approx(3.8)

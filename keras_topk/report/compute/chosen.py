@@ -123,7 +123,7 @@ def refuse_binary(metrics: Sequence[ChosenMetric]) -> None:
 def takes_logits(metric: Any) -> bool | None:
     """The metric's `from_logits`, or None if it has none, as a metric that only ranks does not."""
     if isinstance(metric, SummedMetric):
-        return getattr(metric._update.grouping, "from_logits", metric._update.scorer.from_logits)
+        return metric._update.from_logits
     with warnings.catch_warnings(action="ignore"):  # Keras warns of saving a lambda. None is saved.
         from_logits = metric.get_config().get("from_logits")
     if not from_logits and keras_metrics.is_adapted(metric):

@@ -51,7 +51,8 @@ def analyse(
     labels = LabelSummary(reader.samples.voters)
 
     sections: list[Section] = []
-    if not any(chosen.columns for chosen in metrics):  # Or a row's votes are for several questions.
+    # With `Columns`, a row's votes span several questions, so they have no one kind.
+    if not any(chosen.columns for chosen in metrics):
         sections.append(ComparisonLabels(labels, chooses_metrics=are_defaults))
     if any(map(_reads_probabilities, metrics)):
         sections.append(ProbabilityCheck(reader.models))

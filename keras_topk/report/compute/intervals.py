@@ -173,5 +173,9 @@ def mean(sums: Sums, column: int, model: int, is_plain: bool) -> Estimate:
         if info.range == FRACTION and is_extreme.any():
             as_accuracy = wilson(value, effective_rows(sums, column, model, is_plain))
             ends = np.where(is_extreme, as_accuracy, ends)
-    ends = np.clip(ends, *info.range)
+    # The range limits the interval. It never changes the value, which is what was measured.
+    _, low, high = ends
+    low = np.minimum(np.clip(low, *info.range), value)
+    high = np.maximum(np.clip(high, *info.range), value)
+    ends = np.array([value, low, high])
     return Estimate(*(np.exp(ends) if info.is_log else ends))

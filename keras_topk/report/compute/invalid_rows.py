@@ -61,6 +61,11 @@ def _fault_in_class_id(label: np.ndarray, last_id: float) -> str | None:
     class_id = label[0]
     if np.isnan(class_id):
         return _MISSING_LABEL
+    if class_id == last_id + 1:
+        return (
+            f"its class id is {class_id}, but an id must be in the range 0 to {last_id}. If your "
+            "classes start at 1, subtract 1. If that id marks padding, pass it as `ignore_class`."
+        )
     if not (0 <= class_id <= last_id and class_id % 1 == 0):
         return (
             f"its class id is {class_id}, but an id must be a whole number in the range 0 to "
@@ -130,7 +135,8 @@ def _fault_in_logits(logits: np.ndarray) -> str:
     if logits.min() >= 0 and sums_to_1(logits.sum()):
         return (
             "its prediction holds probabilities, which sum to 1, but it is read as logits. Pass "
-            "from_logits=False, and give it to any metrics too."
+            "from_logits=False, and give it to any metrics too. If another model has logits, "
+            "apply a softmax to those first, as all models must be in one form."
         )
     if np.isfinite(logits.max()):
         return "a class of its label has a logit of -inf, so its loss would be infinite."

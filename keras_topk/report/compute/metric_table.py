@@ -1,6 +1,6 @@
 """The table of the metrics that every report computes, with all that it knows about each.
 
-To add one, write a formula in `_scoring/formulas.py` and add an entry to `_TABLE`. Its sums,
+To add one, write a formula in `_scoring/formulas/` and add an entry to `_TABLE`. Its sums,
 intervals, tables and panels follow from that entry.
 """
 
