@@ -113,7 +113,7 @@ def test_a_step_lowers_to_the_same_program_each_time():
         wide = jax.ShapeDtypeStruct((1024, 32_000), "float32")
         return jax.jit(lambda *batch: result_of(metric, *batch)).lower(wide, wide).as_text()
 
-    assert lowered(-7) == lowered(-8)
+    assert lowered(2**31 - 1) == lowered(2**31)
 
 
 def test_every_metric_exports_with_a_symbolic_batch_strict_types_and_no_64_bits():

@@ -65,8 +65,9 @@ def retrieval_logs(place=lambda x: x):
 
 def report_logs(model):
     scores, votes, _ = make_data()
+    probabilities = scores / scores.sum(1, keepdims=True)
     report = kt.Report.from_model(
-        model, scores[:32], votes[:32], batch_size=16, verbose=False
+        model, probabilities[:32], votes[:32], batch_size=16, verbose=False
     ).to_dict()
     return {key: report[key]["value"] for key in ("top_1_accuracy", "brier_score")}
 
