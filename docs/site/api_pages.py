@@ -102,7 +102,11 @@ def page(dotted_name: str, thing: Any) -> str:
     arguments = inspect.signature(thing).parameters
     is_made_by_users = not any(argument.startswith("_") for argument in arguments)
     lines.append(f".. autoclass:: {name}" if is_made_by_users else f".. autoclass:: {name}()")
-    for member in own_members(thing):
+    # Class methods come first, because they are how such a class is made.
+    members = sorted(
+        own_members(thing), key=lambda member: not inspect.ismethod(getattr(thing, member))
+    )
+    for member in members:
         kind = "method" if callable(getattr(thing, member)) else "property"
         lines += ["", f"   .. auto{kind}:: {member}"]
     return "\n".join([*lines, ""])

@@ -6,8 +6,8 @@ from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
 
-# Matches `ByClass`, `kt.ByClass` and `ByClass(metric, 3)`.
-MENTION = re.compile(r"(?P<package>kt\.|keras_topk\.)?(?P<name>\w+)(\(.*\))?", re.DOTALL)
+# Matches `ByClass`, `kt.ByClass`, `ByClass(metric, 3)` and `Report.from_model`.
+MENTION = re.compile(r"(?P<package>kt\.|keras_topk\.)?(?P<name>\w+)(\.\w+)?(\(.*\))?", re.DOTALL)
 NO_LINK_INSIDE = (nodes.reference, nodes.title, addnodes.desc_signature)
 
 
@@ -37,10 +37,10 @@ def link_public_names(app: Sphinx, page: nodes.document, page_name: str) -> None
 
 
 def wrap_long_output(app: Sphinx, page: nodes.document, page_name: str) -> None:
-    """Lets printed text wrap, unless it has columns, which wrapping would scramble."""
+    """Lets commands and printed text wrap, unless that would scramble their columns."""
     for block in page.findall(nodes.literal_block):
         has_columns = re.search(r"\S {3,}\S", block.astext())
-        if block.get("language") == "text" and not has_columns:
+        if block.get("language") in ("text", "sh") and not has_columns:
             block["classes"].append("wrapped")
 
 
