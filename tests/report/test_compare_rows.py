@@ -1,5 +1,6 @@
 """Which rows a report and a comparison count, refuse and keep."""
 
+import keras
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +11,9 @@ from helpers import (
     measure,
     tied_counts,
 )
-from report_helpers import ROW, analyse
+from report_helpers import ROW, analyse, identity_model
 from scipy.special import softmax
+from sklearn.metrics import f1_score
 
 import keras_topk as kt
 from keras_topk._metric import MeanOfRows
@@ -111,3 +113,18 @@ def test_a_value_outside_its_declared_range_is_not_clipped():
 
     metric = MeanOfRows(large, {}, "large", dtype=None, ignore_class=None, axis=-1)
     assert value_in_compare([0, 1], [[0.9, 0.1]] * 2, metric) == pytest.approx(3.8)
+
+
+@pytest.mark.any_backend
+def test_a_constant_model_gains_no_f1_from_its_ties():
+    labels = np.arange(400) % 4
+    f1 = keras.metrics.F1Score(average="macro")
+    expected = f1_score(labels, np.zeros(400), average="macro")
+    assert value_in_compare(labels, np.full((400, 4), 0.25), f1) == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.any_backend
+def test_a_models_own_list_of_metrics_is_refused_with_the_remedy():
+    model = identity_model(metrics=[kt.BrierScore()])
+    with pytest.raises(ValueError, match=r"model\.compile"):
+        kt.compare([0], {"a": [[0.9, 0.1]]}, metrics=model.metrics)

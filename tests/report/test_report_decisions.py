@@ -141,3 +141,26 @@ def test_targets_that_the_model_reaches_are_not_listed():
 )
 def test_a_threshold_is_rounded_up_and_never_to_1(confidence, expected):
     assert formats.threshold(confidence) == expected
+
+
+def test_a_model_that_rules_out_true_classes_is_over_confident():
+    report = kt.Report.from_predictions([0] * 700 + [1] * 300, [[1.0, 0.0]] * 1000)
+    text = " ".join(str(report).split())
+    assert "The model is over-confident. No temperature is suggested" in text
+    assert "In 300 rows, the model gives a class of the label a probability of exactly 0" in text
+    assert "In 300 rows, the model gives a class of the label a probability below 1e-7" in text
+    assert "exactly 0" not in advice([0] * 1000, [[1.0, 0.0]] * 1000)
+
+
+def test_only_probabilities_below_the_floor_are_counted():
+    scores = np.array([[1, 1e-9], [1, 1e-6], [1, 0], [1e-9, 1], [0, 1]])
+    for scale in (1, 100):
+        mistakes = kt.Report.from_predictions([1] * 5, scale * scores).to_dict()["mistakes"]
+        assert (mistakes["floored_rows"], mistakes["ruled_out_rows"]) == (2, 1)
+
+
+def test_classes_in_another_order_are_suspected(rng):
+    labels, logits = calibrated(rng)
+    for scores, is_suspected in [(logits[:, ::-1], True), (logits, False), (0 * logits, False)]:
+        text = " ".join(str(kt.Report.from_predictions(labels, scores, from_logits=True)).split())
+        assert ("below the 25.0% of a random pick" in text) == is_suspected

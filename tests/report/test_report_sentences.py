@@ -168,7 +168,7 @@ def test_one_line_says_how_the_labels_were_read(labels, options, expected):
 
 def test_a_sigmoid_model_is_calibrated_on_its_probability():
     text = conclusions([1, 0, 0, 0], [0.9, 0.3, 0.2, 0.2], class_names=["no", "yes"])
-    assert 'gives "yes" a probability of 40.0%, and that class makes up 25.0%' in text
+    assert 'mean probability for "yes" is 40.0%, and that class makes up 25.0%' in text
 
 
 def test_rounding_makes_no_sentence_false():

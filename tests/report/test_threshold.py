@@ -2,6 +2,7 @@
 
 import json
 
+import ml_dtypes
 import numpy as np
 import pytest
 from helpers import close
@@ -124,3 +125,19 @@ def test_a_sigmoid_model_is_confident_of_no_as_well_as_yes():
 def test_a_target_that_is_no_share_raises(accuracy):
     with pytest.raises(ValueError, match=r"such as 0\.95 for 95%"):
         kt.Report.from_predictions([0], [ROW]).threshold(accuracy)
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16])
+@pytest.mark.parametrize("scale", [1, 4])
+def test_it_holds_for_probabilities_in_half_precision(labels_and_logits, dtype, scale):
+    labels, logits = labels_and_logits
+    q = softmax(scale * logits, 1).astype(dtype)
+    report = kt.Report.from_predictions(labels, q)
+    found = [x for x in map(report.threshold, (0.88, 0.9, 0.92, 0.95, 0.98)) if x is not None]
+    assert found
+    for confidence, coverage, accuracy in found:
+        for highest in (q.max(1), q.max(1).astype(float)):
+            kept = highest >= confidence
+            assert kept.mean() == close(coverage, 0.003)
+            assert (q.argmax(1) == labels)[kept].mean() == close(accuracy, 0.003)

@@ -59,6 +59,7 @@ model.save(folder / "binary.keras")
 
 # `Columns` needs a dense label, which may be missing.
 votes[0] = np.nan
+scores += 1  # so that no question has only zeros
 questions = {name: make(ignore_class=np.nan) for name, make in COLUMNS_METRICS.items()}
 results = {name: float(metric(votes, scores)) for name, metric in questions.items()}
 (folder / "columns.pickle").write_bytes(

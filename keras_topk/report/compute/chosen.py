@@ -49,6 +49,12 @@ def read_metrics(metrics: Iterable[Any]) -> list[ChosenMetric]:
             "`metrics` must be a list of metrics, even if there is only one, as in "
             f"[keras_topk.TopKCategoricalAccuracy(1)]. Received: metrics={metrics!r}"
         )
+    metrics = list(metrics)
+    if any(getattr(metric, "name", None) == "compile_metrics" for metric in metrics):
+        raise ValueError(
+            "`metrics` comes from `model.metrics`, which holds Keras's own containers for the loss "
+            "and the metrics. Pass the list of metrics that you gave to `model.compile`."
+        )
     return [_described(metric) for metric in metrics]
 
 

@@ -8,6 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from keras_topk._backend import ops
+from keras_topk._backend.kernels import kernel_for
+from keras_topk._scoring.formulas import Score
+from keras_topk._scoring.labels import Label
+from keras_topk._scoring.scores import Scores
 from keras_topk.report.compute import intervals
 from keras_topk.report.compute.driver import ScoredChunk, Section
 from keras_topk.report.compute.entries import Entry
@@ -22,6 +27,23 @@ _TARGETS = (0.9, 0.95, 0.98, 0.99)
 _LOG_ODDS = np.arange(-8 * 16, 16 * 16 + 1) / 16
 # As float32 values, they accept the same rows whether a user compares in float32 or in float64.
 _THRESHOLDS = np.append(0.0, 1 / (1 + np.exp(-_LOG_ODDS))).astype("float32")
+
+
+CONFIDENCE = "stated_confidence"  # the key of the next function's row scores
+
+
+def stated_confidence(label: Label, scores: Scores, from_logits: bool) -> Score:
+    """The highest probability as the user's own code will find it, which is without rescaling.
+
+    Rounded probabilities, as in float16, sum to almost 1. Rescaling them would set apart rows that
+    have the same highest value, and that the user's threshold therefore accepts together.
+    """
+    q = scores.shares(from_logits, "confidence")
+    if from_logits:
+        return Score(q.confidence)
+    highest = ops.cast(kernel_for(q.matrix).extremes(q.matrix).high, ops.float32)
+    are_probabilities = abs(q.total - 1) <= 0.1  # and not percentages or counts of votes
+    return Score(ops.where(are_probabilities, highest, q.confidence))
 
 
 class Threshold(NamedTuple):
@@ -67,7 +89,7 @@ class Coverage(Section):
         self._bins = Sums([REPORT_METRICS[_TOP_1]], "row", groups=len(_THRESHOLDS))
 
     def add(self, scored: ScoredChunk) -> None:
-        confidence = scored.rows.scores[0]["confidence"]
+        confidence = scored.rows.scores[0][CONFIDENCE]
         self._bins.add(scored.rows, np.searchsorted(_THRESHOLDS, confidence, side="right") - 1)
 
     def finish(self) -> Entry:
@@ -83,7 +105,10 @@ class Coverage(Section):
     def _curve(self) -> list[Entry]:
         """A point for each threshold that accepts some rows, and fewer than the one before it."""
         bins = self._bins
-        points = np.append(0, np.flatnonzero(bins.rows)[:-1] + 1)
+        used = np.flatnonzero(bins.rows)
+        # Across empty bins, every threshold accepts the same rows. One that is a step below the
+        # first accepted row still does so once it is rounded, to float16 or to a few digits.
+        points = np.append(0, np.maximum(used[:-1] + 1, used[1:] - 1))
 
         def accepted(by_bin: np.ndarray) -> np.ndarray:
             return by_bin[::-1].cumsum()[::-1][points]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_topk.report.compute.coverage import CONFIDENCE
 from keras_topk.report.compute.driver import ScoredChunk, Section
 from keras_topk.report.compute.entries import Entry, require_distinct
 from keras_topk.report.compute.labels import LabelSummary
@@ -105,6 +106,7 @@ class ReportRows(_RowKeeper):
         for model, standard in enumerate(scored.rows.scores):
             prefix = "reference_" if model else ""
             chosen = scored.chosen_scores[model]
+            columns.append((f"{prefix}confidence", standard[CONFIDENCE]))
             columns += [(prefix + key, standard[key]) for key in self._standard_keys]
             columns += [(prefix + key, chosen[key]) for key in self._chosen_keys]
         require_distinct(name for name, _ in columns)

@@ -214,15 +214,19 @@ class Adapter:
     def _advice_for_split_labels(self) -> str:
         if self._reader.is_binary or self._labels.is_multi_label:
             return "To score against the majority, pass whether the share of yes is above 0.5."
-        return "To score against the majority class, pass `y_true.argmax(-1)`."
+        return (
+            "To score against the majority class, pass `y_true.idxmax(axis=1)` for a DataFrame, "
+            "which keeps its index and its class names, or `y_true.argmax(-1)` for an array."
+        )
 
     def _prediction(self, scores: np.ndarray) -> np.ndarray:
         form = self.form.prediction
         if form is Prediction.CLASS_ID:
             return scores.argmax(1).astype("int32")
-        if form is Prediction.TOP_CLASSES:
-            # Keras would find these itself, but it never takes a score of 0 for the highest.
-            return (scores == scores.max(1, keepdims=True)).astype("float32")
+        if form is Prediction.ONE_HOT:
+            # Keras would count every tied class as predicted, which rewards a constant model, and
+            # it never takes a score of 0 for the highest.
+            return (scores.argmax(1)[:, None] == np.arange(scores.shape[1])).astype("float32")
         if form is Prediction.PROBABILITIES:
             scores = self._probabilities(scores)
         return self._outputs(scores).astype("float32")

@@ -35,7 +35,7 @@ class Prediction(Enum):
     """The form in which a metric needs the prediction."""
 
     CLASS_ID = auto()  # the id of the first class with the highest score
-    TOP_CLASSES = auto()  # 1 for each class with the highest score, and 0 for the others
+    ONE_HOT = auto()  # 1 for that class, and 0 for the others
     SCORES = auto()  # as they were passed, whether they are logits or not
     PROBABILITIES = auto()
 
@@ -60,7 +60,7 @@ class Form(NamedTuple):
 _ID_AND_ID = Form(Label.CLASS_ID, Prediction.CLASS_ID, reads_only_classes=True)
 _MAJORITY_AND_ID = Form(Label.MAJORITY_CLASS_ID, Prediction.CLASS_ID, reads_only_classes=True)
 _F_SCORE = Form(
-    Label.ONE_HOT, Prediction.TOP_CLASSES, reads_only_classes=True, tells_columns_apart=True
+    Label.ONE_HOT, Prediction.ONE_HOT, reads_only_classes=True, tells_columns_apart=True
 )
 _AT_ONE_THRESHOLD = Form(
     Label.ZERO_OR_ONE, Prediction.PROBABILITIES, reads_only_classes=True, pools_positives=True

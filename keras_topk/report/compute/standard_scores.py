@@ -12,7 +12,7 @@ from keras_topk._scoring.groups import Bins
 from keras_topk._scoring.labels import Label
 from keras_topk._scoring.scorer import Scorer
 from keras_topk._scoring.scores import Scores
-from keras_topk.report.compute import invalid_rows, reliability, temperature
+from keras_topk.report.compute import coverage, invalid_rows, reliability, temperature
 from keras_topk.report.compute.metric_table import MetricInfo
 from keras_topk.report.compute.row_scores import COUNTED, RowScores
 from keras_topk.report.read.batches import Reader
@@ -47,6 +47,7 @@ def standard_scores(
 
     others: dict[str, Callable[..., Score]] = {
         "confidence": formulas.confidence,
+        coverage.CONFIDENCE: coverage.stated_confidence,
         "agreement_bin": _BinOf(formulas.label_agreement, LABEL_BINS),
         "margin_bin": _BinOf(formulas.label_margin, LABEL_BINS),
     }

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 
+from keras_topk.report.compute.intervals import LEVEL
 from keras_topk.report.text import choice, formats
 from keras_topk.report.text.formats import Data, number, numbers, percent, quoted
 
-# A temperature that lowers the cross-entropy by less than this share makes a slight difference.
+# A model is only slightly miscalibrated if a temperature lowers its cross-entropy by less than this
+# share, and its mean confidence is this near to its accuracy.
 _SLIGHT_GAIN = 0.01
+_SLIGHT_GAP = 0.05
 
 
 def what_can_be_done(data: Data) -> Iterator[str]:
     """Yields the findings about the temperature, and then those about thresholds."""
     if "temperature" in data:
         yield _about_temperature(data)
+        yield from _about_ruled_out_classes(data)
     if not choice.is_multi_hot(data):  # such a label is no distribution to be calibrated against
         yield _mean_confidence(data)
     yield from _about_thresholds(data)
@@ -53,7 +57,7 @@ def _mean_confidence(data: Data) -> str:
     if data["labels"]["is_binary"]:
         probability, share = map(percent, _means(choice.calibration_bins(data)))
         sentences.append(
-            f"It gives {quoted(data['class_names'][1])} a probability of {probability}, and that "
+            f"Its mean probability for {quoted(data['class_names'][1])} is {probability}, and that "
             f"class makes up {share} of the labels."
         )
     sentences.append(f"The calibration error is {number(data['calibration_error']['value'])}.")
@@ -74,19 +78,37 @@ def written_temperature(temperature: float) -> str:
 
 def diagnosis(data: Data) -> str | None:
     """Returns "over-confident" or "under-confident", perhaps "slightly", if the data shows it."""
-    verdict = data["temperature"]["verdict"] if "temperature" in data else None
-    if verdict is None:
+    if "temperature" not in data:
         return None
+    verdict = data["temperature"]["verdict"]
+    confidence, outcome = _means(choice.confidence_bins(data))
+    if verdict is None:
+        # No temperature changes a probability of 0, but one on a class of the label is too low.
+        p_value = data["temperature"]["p_value"]
+        is_shown = p_value is not None and p_value < LEVEL and confidence > outcome
+        return "over-confident" if is_shown and _ruled_out_rows(data) else None
     # A few confident mistakes can call for a higher temperature although the model is too timid
     # on most rows. Neither word describes such a model.
-    confidence, outcome = _means(choice.confidence_bins(data))
     if (confidence > outcome) != (verdict == "over_confident"):
         return None
     word = verdict.replace("_", "-")
     before = data["cross_entropy"]["value"]
     after = data["calibrated_cross_entropy"]["value"]
     is_slight = None not in (before, after) and before - after < _SLIGHT_GAIN * before
-    return f"slightly {word}" if is_slight else word
+    return f"slightly {word}" if is_slight and abs(confidence - outcome) < _SLIGHT_GAP else word
+
+
+def _ruled_out_rows(data: Data) -> int:
+    return data["mistakes"].get("ruled_out_rows", 0)
+
+
+def _about_ruled_out_classes(data: Data) -> Iterator[str]:
+    if rows := _ruled_out_rows(data):
+        yield (
+            f"In {formats.plural(rows, 'row')}, the model gives a class of the label a probability "
+            "of exactly 0, which no temperature can change. If the model has logits, report on "
+            "those. Otherwise, give every class a little probability."
+        )
 
 
 def _about_temperature(data: Data) -> str:
@@ -100,7 +122,10 @@ def _about_temperature(data: Data) -> str:
         )
     verdict = data["temperature"]["verdict"]
     if verdict is None:
-        return "No temperature is suggested, as the data shows no gain from one beyond chance."
+        return (
+            f"{opening}No temperature is suggested, as the data shows no gain from one beyond "
+            "chance."
+        )
     temperature = data["temperature"]["value"]
     if temperature is None:
         beyond = "16 or more" if verdict == "over_confident" else "1/16 or less"

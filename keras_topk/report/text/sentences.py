@@ -28,6 +28,7 @@ TRAINING = "How did training go?"
 
 _VISIBLE_LIFT = 0.001  # tied labels are mentioned if they raise top-1 accuracy by this much
 _GROUPS_NAMED = 3
+_LITTLE_HARDER = 0.05  # the most by which voters may match less often on a class that is not hard
 
 
 def answers(data: Data) -> dict[str, list[str]]:
@@ -51,6 +52,7 @@ def _how_good(data: Data) -> Iterator[str]:
     if choice.has_votes(data):
         yield _match_with_voters(data)
     yield top_1_against_constant(data)
+    yield from _worse_than_chance(data)
 
     labels = data["labels"]
     ties_broken = labels["top_1_with_ties_split"]
@@ -95,6 +97,16 @@ def top_1_against_constant(data: Data) -> str:
         f"Top-1 accuracy is {accuracy}. Always predicting {quoted(constant['class'])} would score "
         f"{percent(constant['value'])}."
     )
+
+
+def _worse_than_chance(data: Data) -> Iterator[str]:
+    interval = data["top_1_accuracy"]["interval"]
+    chance = 1 / len(data["class_names"])
+    if interval is not None and interval[1] < chance:
+        yield (
+            f"That is below the {percent(chance)} of a random pick. Check that the predictions "
+            "have their classes in the same order as the labels."
+        )
 
 
 # Is it better than the reference?
@@ -160,6 +172,12 @@ def _room_left(data: Data) -> Iterator[str]:
         return
     baselines = data["baselines"]
     yield _brier_score(data)
+    if floored := data["mistakes"].get("floored_rows"):
+        yield (
+            f"In {plural(floored, 'row')}, the model gives a class of the label a probability "
+            "below 1e-7. The cross-entropy counts that as 1e-7, as Keras does, so the real loss "
+            "is higher."
+        )
     if baselines["one_voter"]:
         yield _against_a_voter(data)
     alpha = baselines["krippendorff_alpha"]
@@ -213,8 +231,8 @@ def _against_a_voter(data: Data) -> str:
         0: "and the data cannot tell which is ahead",
     }[side]
     return (
-        f"Hold out one vote: it matches the other voters' favourite {theirs} of the time. The "
-        f"model matches that favourite {ours} of the time, {verdict}."
+        f"One voter picks the same class as the majority of the other voters {theirs} of the time. "
+        f"The model picks that class {ours} of the time, {verdict}."
     )
 
 
@@ -275,10 +293,10 @@ def _voters_on_the_weak_class(data: Data) -> Iterator[str]:
     )
     if is_beyond_chance:
         conclusion = "People find this class harder too, so check its labels as well as the model."
-    elif is_lower:
-        conclusion = "The data cannot tell whether people find this class harder too."
+    elif group["interval"] is not None and group["interval"][0] > overall - _LITTLE_HARDER:
+        conclusion = "People find this class little or no harder, so look at the model first."
     else:
-        conclusion = "People find this class no harder, so look at the model first."
+        conclusion = "The data cannot tell whether people find this class harder too."
     yield f"{match} {conclusion}"
 
 

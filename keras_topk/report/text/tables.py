@@ -16,6 +16,11 @@ _BADNESS = {
     "distribution_overlap": "how little the prediction and the label overlap",
     "votes_times_kl": "the KL divergence from the label, multiplied by the number of votes",
 }
+_WORSENING = {
+    "hard": "how far the true class's probability fell",
+    "distribution_overlap": "how far the overlap of the prediction and the label fell",
+    "votes_times_kl": "how far the KL divergence rose, multiplied by the number of votes",
+}
 
 
 class Table(NamedTuple):
@@ -145,7 +150,7 @@ def _groups(data: Data, by: str) -> Table:
     if "Precision" in columns and data["labels"]["tied_rows"]:
         notes.append(
             "A row whose label is tied counts in part for each tied class. For precision and F1, "
-            "a right prediction on such a row counts wholly for the predicted class."
+            "if the model predicts one of the tied classes, that class is taken as the true one."
         )
     return table(title, rows if len(rows) > 1 else [], " ".join(notes))
 
@@ -185,22 +190,20 @@ def _listed_rows(data: Data, examples: Examples, key: str) -> list[Data]:
     ]
 
 
-def _badness(data: Data) -> str:
-    """Says in words what the worst rows are ranked by."""
+def _measure(data: Data) -> str:
+    """The key, in `_BADNESS` and `_WORSENING`, of what the listed rows are ranked by."""
     measure = data["mistakes"]["worst_rows_by"]
-    if data["hard_labels"] and measure == "distribution_overlap":
-        return _BADNESS["hard"]
-    return _BADNESS[measure]
+    return "hard" if data["hard_labels"] and measure == "distribution_overlap" else measure
 
 
 def _worst_rows(data: Data, examples: Examples) -> Table:
     rows = _listed_rows(data, examples, "worst_rows")
-    return table("Worst rows", rows, f"Ranked by {_badness(data)}.")
+    return table("Worst rows", rows, f"Ranked by {_BADNESS[_measure(data)]}.")
 
 
 def _worsened_rows(data: Data, examples: Examples) -> Table:
     rows = _listed_rows(data, examples, "worsened_rows")
-    note = f"Ranked by the gap between the two models in {_badness(data)}."
+    note = f"Ranked by {_WORSENING[_measure(data)]}."
     return table("Rows that got worse", rows, note)
 
 
@@ -211,8 +214,8 @@ def confused_pairs(data: Data) -> Table:
         for pair in data["mistakes"]["confused_pairs"][:SHOWN]
     ]
     note = (
-        f"Top-1 mistakes in all: {count(data['mistakes']['total'])}. A row where several classes "
-        "tie for the highest score is in no pair."
+        f"Top-1 mistakes in all: {count(data['mistakes']['total'])}. Rows in which several classes "
+        "tie for the highest score are left out of this table."
     )
     return table("Most confused pairs", rows, note)
 
