@@ -1,6 +1,6 @@
 """Turns a table of annotations into the vote counts that the metrics and the report read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,7 +36,8 @@ def count_votes(
         classes: The columns of the result, in order, such as the classes of your model. A vote for
             anything else raises. Letter case and outer spaces are ignored, integer votes beside
             text classes are positions in this list, and -1 is a vote if it is listed. By default,
-            the columns are the sorted labels, or for an array of ids, 0 to the largest id.
+            the columns are the sorted labels, or for an array of ids, 0 to the largest id. A pandas
+            Categorical or a Polars Enum sorts in the order of its categories.
 
     Returns:
         Integer counts with a row for each item and a column for each class, as a pandas DataFrame
@@ -74,11 +75,21 @@ def count_votes(
         row_of_vote = _items_of_votes(row_of_vote, item_of_row)
         rows = len(index)
 
+    if classes is None:
+        _refuse_lone_class(columns)
     cells = row_of_vote * len(columns) + column_of_vote[is_vote]
     counts = np.bincount(cells, minlength=rows * len(columns)).reshape(rows, len(columns))
     if are_ids and (index is None or _are_row_numbers(index)):
         return counts
     return vote_tables.import_pandas().DataFrame(counts, index=index, columns=columns, copy=False)
+
+
+def _refuse_lone_class(columns: Sequence[Any]) -> None:
+    if len(columns) == 1:
+        raise ValueError(
+            f"Every vote is for the class {columns[0]!r}, so the counts would be a single column, "
+            "which a metric would read as class ids. List all the classes in `classes`."
+        )
 
 
 def _items_of_votes(row_of_vote: np.ndarray, item_of_row: np.ndarray) -> np.ndarray:

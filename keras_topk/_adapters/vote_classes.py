@@ -75,12 +75,25 @@ def found_classes(table: VoteTable, are_ids: bool) -> tuple[Sequence[Any], np.nd
     # One word in a file's column turns that column's numbers into text, but not those of the next.
     as_number = {x: x for x in cleaned if x is not None and not is_text(x)}
     cleaned = [as_number.get(names.plain(x), x) if is_text(x) else x for x in cleaned]
-    columns = sorted({x for x in cleaned if x is not None}, key=lambda x: (is_text(x), x))
+    columns = _sorted({x for x in cleaned if x is not None}, table.categories)
     _refuse_two_spellings(columns)
     position_of = {label: i for i, label in enumerate(columns)}
     positions = np.array([position_of.get(label, _NO_VOTE) for label in cleaned], int)
     _refuse_stray_column(table, positions, len(columns))
     return columns, positions
+
+
+def _sorted(labels: set[Any], categories: Sequence[Any]) -> list[Any]:
+    """In the order of the table's own categories, or else numbers by value and then text."""
+    declared = list(dict.fromkeys(map(_cleaned, categories)))
+    if labels <= set(declared):
+        return [label for label in declared if label in labels]
+
+    def key(label: Any) -> tuple[bool, Any, str]:
+        number = names.plain(label)
+        return (True, label, "") if is_text(number) else (False, number, str(label))
+
+    return sorted(labels, key=key)
 
 
 def _class_ids(labels: Sequence[Any]) -> tuple[range, np.ndarray]:

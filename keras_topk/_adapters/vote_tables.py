@@ -27,6 +27,7 @@ class VoteTable(NamedTuple):
     is_plain: bool = True  # whether it came from lists or an array, and not from a frame library
     index: Any = None  # pandas' names for the rows
     annotators: Sequence[Any] = ()  # a frame's columns; the votes then come column by column
+    categories: Sequence[Any] = ()  # the labels in order, if the type of the columns lists them
 
     @property
     def holds_text(self) -> bool:
@@ -57,9 +58,19 @@ def read_votes(votes: Any, has_items: bool) -> VoteTable:
     if hasattr(frame, "columns"):
         annotators = list(votes.columns) if index is not None else frame.columns
         table = _read_annotators(frame)._replace(annotators=annotators)
+        orders = {_categories_of(series) for series in frame.iter_columns()}
     else:
         table = _read_rows(_as_column(frame), has_items)
-    return table._replace(is_plain=False, index=index)
+        orders = {_categories_of(frame)}
+    categories = orders.pop() if len(orders) == 1 else ()
+    return table._replace(is_plain=False, index=index, categories=categories)
+
+
+def _categories_of(series: Any) -> tuple[Any, ...]:
+    """The categories of a pandas Categorical or a Polars Enum, in the order that they sort in."""
+    native = series.to_native()
+    dtype = native.dtype if hasattr(native, "iloc") else series.dtype
+    return tuple(getattr(dtype, "categories", ()))
 
 
 def _as_rows(x: Any, name: str) -> Any:

@@ -85,18 +85,19 @@ def test_several_columns_can_identify_an_item(library):
 
 
 def test_an_item_whose_only_vote_is_missing_keeps_its_row():
-    assert count_votes(["cat", None], items=["a", "b"])["cat"].to_dict() == {"a": 1, "b": 0}
+    counts = count_votes(["cat", None], items=["a", "b"], classes=["cat", "dog"])
+    assert counts["cat"].to_dict() == {"a": 1, "b": 0}
 
 
 def test_a_blank_line_is_no_item():
-    table = pd.read_csv(io.StringIO("clip,take,label\na,1,cat\n,,\nb,1,cat\n"))
+    table = pd.read_csv(io.StringIO("clip,take,label\na,1,cat\n,,\nb,1,dog\n"))
     for items in (table["clip"], table[["clip", "take"]]):
-        assert count_votes(table["label"], items=items)["cat"].tolist() == [1, 1]
+        assert count_votes(table["label"], items=items)["cat"].tolist() == [1, 0]
 
 
 def test_an_accent_is_the_same_in_either_encoding():
     composed, decomposed = "caf\u00e9", "cafe\u0301"
-    assert by_class(count_votes([[composed, decomposed]])) == [(composed, [2])]
+    assert by_class(count_votes([[composed, decomposed, "tea"]])) == [(composed, [2]), ("tea", [1])]
     assert by_class(count_votes([[composed]], classes=[decomposed])) == [(decomposed, [1])]
 
 
@@ -138,6 +139,16 @@ def test_classes_fix_the_columns():
     assert count_votes([[-1, -1, 1, None]], classes=[-1, 0, 1]).tolist() == [[2, 0, 1]]
 
 
+def test_columns_sort_as_the_labels_do():
+    scale, votes = ["low", "mid", "high"], ["high", "low", "mid", "high"]
+    columns = [pd.Series(pd.Categorical(votes, scale, ordered)) for ordered in (True, False)]
+    for column in [*columns, pl.Series(votes, dtype=pl.Enum(scale))]:
+        expected = [("low", [1]), ("mid", [1]), ("high", [2])]
+        assert by_class(count_votes(column, items=["a"] * 4)) == expected
+        assert list(count_votes(column.to_frame())) == scale
+    assert list(count_votes([["10", "9", "unsure", "1"]])) == ["1", "9", "10", "unsure"]
+
+
 def test_no_votes_give_no_rows():
     assert count_votes([], classes=range(3)).shape == (0, 3)
     assert count_votes(pd.Series([], dtype=str), items=pd.Series([], dtype=str)).shape == (0, 0)
@@ -154,6 +165,8 @@ def test_no_votes_give_no_rows():
         (LISTS, {"classes": ["cat", "cat"]}, "more than once"),
         ([["Cat", "cat"]], {}, "one class or two"),
         ([["\uff43at", "cat"]], {}, "one class or two"),  # a full-width letter
+        ([["cat", "cat"]], {}, "single column.*`classes`"),
+        ([[0], [0, 0]], {}, "single column.*`classes`"),
         ([[0, -100]], {}, "-100 is not a class id"),
         ([[0.5, 0.5]], {}, "0.5 is not a class id"),
         (pd.DataFrame({"a": [-2, -1, 0]}), {}, "-1 could be a class"),
@@ -180,7 +193,7 @@ def test_each_mistake_is_named(votes, options, message):
 def test_a_column_of_ids_is_no_annotator(rng, rows, kind):
     table = pd.DataFrame(rng.integers(0, 3, (rows, 2)), columns=["ann", "bo"]).astype(kind)
     assert count_votes(table).shape == (rows, 3)
-    assert count_votes(table[:1]).to_numpy().sum() == 2
+    assert count_votes(table[:1], classes=range(3)).to_numpy().sum() == 2
     with pytest.raises(ValueError, match="Column 'image'"):
         count_votes(table.assign(image=np.arange(rows).astype(kind)))
 
