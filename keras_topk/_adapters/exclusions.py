@@ -11,7 +11,8 @@ from keras_topk._adapters.frames import Named
 from keras_topk._adapters.queries import QueryIds
 from keras_topk._backend import ops
 from keras_topk._batch.arrays import fits, to_host
-from keras_topk._batch.inputs import Inputs, pieces
+from keras_topk._batch.inputs import Inputs
+from keras_topk._batch.pieces import pieces
 from keras_topk._batch.ragged import PADDING, Ragged, mapped, padded
 
 _EXCLUDE = "`exclude`"
@@ -100,6 +101,8 @@ def _for_each_query(excluded: Named, rows: Named) -> Any:
             raise queries.mixed_error(QueryIds(excluded.keys, _EXCLUDE), "`queries`")
         row_numbers = QueryIds(np.arange(rows.shape[0]), "`queries`")
         return _joined(excluded.values, row_numbers, QueryIds(excluded.keys, _EXCLUDE))
+    if queries.are_shuffled_row_numbers(excluded.index):
+        raise queries.mixed_error(QueryIds(excluded.index.to_numpy(), _EXCLUDE), "`queries`")
     frames.row_orders({"`queries`": rows.index, _EXCLUDE: excluded.index})  # raises if ambiguous
     return excluded.values
 

@@ -131,11 +131,15 @@ def _are_indexed_by_query(label: Named, models: Mapping[str, Named], start: int)
     """Whether a `Relevant` has query ids as its index, and should be joined as a dict would be.
 
     Judgements seldom cover the same queries as a model, so they are joined unless some model can
-    only be matched by position, and every model lines up with them as it is.
+    only be matched by position, and every model lines up with them as it is. Where that is in
+    doubt they are joined too, and the join then raises for the model that has no ids.
     """
     if not isinstance(label.values, Relevant) or queries.ids_of(label, start) is None:
         return False
-    if any(x.index is None and x.shape[:1] != label.shape[:1] for x in models.values()):
+    row_counts = {x.shape[:1] for x in models.values() if x.index is None}
+    if row_counts - {label.shape[:1]}:
+        return True
+    if row_counts and queries.are_shuffled_row_numbers(label.index):
         return True
     indexes = [x.index for x in models.values() if queries.ids_of(x, start) is not None]
     return len(indexes) == len(models) or not all(map(label.index.equals, indexes))

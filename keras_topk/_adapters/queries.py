@@ -56,6 +56,16 @@ def are_row_numbers(keys: np.ndarray, start: int = 0) -> bool:
     return are_integers and given == list(range(first, first + len(given)))
 
 
+def are_shuffled_row_numbers(index: Any) -> bool:
+    """Whether a named index, as from a `groupby`, holds 0, 1, 2, ... in another order.
+
+    Beside rows that have no ids, such an index could be paired with them by id or by position.
+    """
+    if index is None or index.name is None or frames.is_default(index):
+        return False
+    return index.dtype.kind in "iu" and frames.is_default(index.sort_values())
+
+
 class QueryIds:
     """The query ids of one argument, prepared for looking others up among them."""
 
@@ -101,7 +111,8 @@ def mixed_error(keyed: QueryIds, positional: str) -> ValueError:
         f"rows of {positional} have no ids. Row numbers are never taken for ids, because a shift "
         "by one row would go unnoticed. Give both their ids: as the keys of a dict, as the index "
         "of a Series or DataFrame, or with `DotProduct(..., query_ids=ids)`. If the row numbers "
-        "are the ids, pass `query_ids=range(n)`, or order the keys 0, 1, 2, ..."
+        "are the ids, pass `query_ids=range(n)`, or order the keys 0, 1, 2, ... To pair a "
+        "Series by position, pass its `.to_numpy()`."
     )
 
 

@@ -213,3 +213,14 @@ def test_groups_by_position_are_read_as_by_the_metric():
     metric.update_state(labels, scores, groups=positions)
     groups = analyse(labels, scores, groups={"t": positions})["top_1_accuracy_by_t"]["groups"]
     assert [group["value"] for group in groups] == metric.breakdown().values.tolist() == [1, 0.5]
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("dtype", [int, "Int64", "category", object])
+def test_a_leftover_label_is_refused_in_any_column_type(rng, dtype):
+    labels, logits = rng.integers(0, 3, 16), pd.DataFrame(rng.normal(size=(16, 3)))
+    top_1 = kt.TopKCategoricalAccuracy(1)
+    with pytest.raises(ValueError, match="'label'"):
+        top_1.update_state(labels, logits.assign(label=pd.Series(labels).astype(dtype)))
+    expected = (logits.to_numpy().argmax(1) == labels).mean()
+    assert float(top_1(labels, logits.astype(object))) == expected

@@ -250,6 +250,28 @@ def test_lists_from_a_groupby_beside_search_results_or_unnamed_rows():
 
 
 @any_backend
+@each_way
+def test_users_that_are_shuffled_row_numbers_are_not_paired_by_position(way):
+    table = pd.DataFrame({"user": [1, 0], "item": [1, 0]})
+    lists = table.groupby("user", sort=False).item.agg(list)
+    with pytest.raises(ValueError, match=r"query_ids=range.*to_numpy"):
+        way(kt.Relevant(lists), np.eye(2), recall())
+    with pytest.raises(ValueError, match="`exclude` is matched by id"):
+        kt.DotProduct(np.eye(2), np.eye(2), exclude=lists)
+    by_id = kt.DotProduct(np.eye(2), np.eye(2), query_ids=range(2))
+    assert way(kt.Relevant(lists), by_id, recall()) == 1
+    assert way(kt.Relevant(lists.to_numpy()), np.eye(2), recall()) == 0
+    assert way(kt.Relevant(table[::-1].item), np.eye(2), recall()) == 1
+
+
+@any_backend
+@pytest.mark.parametrize("form", [list, pd.Series, pl.Series, pa.array])
+def test_a_gap_in_a_list_leaves_large_ids_exact(form):
+    label = kt.Relevant(form([[2**62 + 1, None], [2**62]]))
+    assert measure(recall(), label, kt.Retrieved(form([[2**62 + 1], [2**62 + 1, None]]))) == 0.5
+
+
+@any_backend
 def test_a_bias_is_joined_to_the_candidates_ids():
     bias = pd.Series({"y": 0.0, "z": 9.0, "x": 5.0})
     product = kt.DotProduct([[1.0]], [[1.0], [2.0]], candidate_ids=["x", "y"], bias=bias)

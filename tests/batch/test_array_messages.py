@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from helpers import only_on
 
+import keras_topk as kt
 from keras_topk._batch.arrays import as_array
 
 
@@ -47,3 +48,10 @@ def test_tensors_of_unknown_rank_or_of_text():
         convert.get_concrete_function(tf.TensorSpec(None))
     with pytest.raises(ValueError, match="tensor of text"):
         as_array(tf.constant(["cat"]), "groups")
+
+
+def test_a_shape_error_names_the_likely_mistake():
+    with pytest.raises(ValueError, match="different numbers of samples"):
+        kt.TopKCategoricalAccuracy(1).update_state([0, 1, 2], np.eye(3)[:2])
+    with pytest.raises(ValueError, match="the label comes first"):
+        kt.TopKCategoricalAccuracy(1).update_state(np.eye(3), [0, 1, 2])

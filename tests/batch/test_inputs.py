@@ -270,7 +270,7 @@ def test_label_agreement_does_not_read_the_scores():
         (([0, 0], [[0.5], [0.5]]), r"\[1 - p, p\]"),
         (([0], 0.5), "no axis"),
         (([0, 1], [ROW]), r"shape \(2,\).*shape \(1, 3\)"),
-        (([0], [ROW, ROW]), "Pass class ids"),
+        (([0], [ROW, ROW]), "different numbers of samples"),
         (([[0, 1]], [ROW]), "a weight for each class"),
         (([0, 1], [ROW, ROW], [1, 1, 1]), "sample_weight"),
         (([0], [ROW], [ROW]), "sample_weight"),

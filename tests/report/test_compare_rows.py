@@ -128,3 +128,32 @@ def test_a_models_own_list_of_metrics_is_refused_with_the_remedy():
     model = identity_model(metrics=[kt.BrierScore()])
     with pytest.raises(ValueError, match=r"model\.compile"):
         kt.compare([0], {"a": [[0.9, 0.1]]}, metrics=model.metrics)
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("missing", [np.nan, -1])
+def test_a_row_may_lack_the_label_of_one_question(missing):
+    votes = np.array(
+        [[3, 1, missing, missing], [missing, missing, 0, 2], [0, 2, 2, 0], [missing] * 4]
+    )
+    scores = np.array([[0.9, 0.1, 0.2, 0.8]] * 4)
+    top_1 = kt.TopKCategoricalAccuracy(1, ignore_class=missing)
+    metrics = [
+        kt.Columns(top_1, [0, 1], "first"),
+        kt.Columns(kt.ByClass(top_1, 2), [2, 3], "second"),
+    ]
+    table = kt.compare(votes, {"m": scores}, metrics=metrics).to_frame()
+    assert table.value.tolist() == [0.5, 0.5]
+    assert table.rows.tolist() == [2, 2]
+    scores[1, 3] = np.nan
+    with pytest.raises(ValueError, match=r"Row 1 .*prediction holds NaN"):
+        kt.compare(votes, {"m": scores}, metrics=metrics)
+
+
+@pytest.mark.any_backend
+def test_a_nan_score_is_not_blamed_on_the_relevant_ids():
+    scores = np.array([[0.5, 0.1], [np.nan, 0.2]])
+    with pytest.raises(ValueError, match=r"Row 1 .*prediction holds NaN"):
+        value_in_compare(kt.Relevant([[0], [0, 1]]), scores, kt.RecallAtK(1))
+    with pytest.raises(ValueError, match=r"Row 0 .*relevant ids must be"):
+        value_in_compare(kt.Relevant([[7], [0, 1]]), np.eye(2), kt.RecallAtK(1))

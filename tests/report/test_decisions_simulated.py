@@ -12,7 +12,7 @@ from report_helpers import analyse
 from scipy.special import expit, softmax
 
 import keras_topk as kt
-from keras_topk.report.compute.coverage import Coverage, lowest_threshold
+from keras_topk.report.compute.coverage import CONFIDENCE, Coverage, lowest_threshold
 from keras_topk.report.compute.labels import LabelSummary
 from keras_topk.report.compute.metric_table import REPORT_METRICS
 from keras_topk.report.compute.sampling import Sampling
@@ -25,7 +25,7 @@ RUNS = 400
 
 def as_scored(scores, weights, clusters):
     """One run's rows as a section gets them, and their `Sampling`."""
-    count = len(scores["confidence"])
+    count = len(next(iter(scores.values())))
     sampling = Sampling("row" if clusters is None else "cluster")
     chunk = SimpleNamespace(
         weights=np.ones(count) if weights is None else weights,
@@ -36,11 +36,11 @@ def as_scored(scores, weights, clusters):
 
 
 def coverage_curve(confidence, is_right, weights, clusters):
-    scores = {"confidence": confidence, "top_1_accuracy": 1.0 * is_right}
+    scores = {CONFIDENCE: confidence, "top_1_accuracy": 1.0 * is_right}
     scored, sampling = as_scored(scores, weights, clusters)
     overall = Sums([REPORT_METRICS["top_1_accuracy"]], sampling.unit)
     overall.add(scored.rows)
-    section = Coverage(overall, sampling)
+    section = Coverage(overall, sampling, "float64")
     section.add(scored)
     return section.finish()["coverage"]["curve"]
 

@@ -36,8 +36,13 @@ def test_a_class_that_people_find_easy_points_to_the_model(happy):
     assert "look at the model first" in text
 
 
-def test_one_dissenting_vote_blames_neither():
+def test_one_dissenting_vote_does_not_blame_the_labels():
     text = with_sad_missed([[5, 0]] * 200, [[0, 5]] * 199 + [[1, 4]])
+    assert "People find this class little or no harder" in text
+
+
+def test_a_few_rows_blame_neither():
+    text = printed([[4, 1]] * 200 + [[0, 5], [2, 3]] * 5, [HAPPY] * 210)
     assert "cannot tell whether people find this class harder" in text
 
 

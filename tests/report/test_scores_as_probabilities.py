@@ -62,3 +62,33 @@ def test_a_masked_class_takes_its_share_with_it():
 
     scores = WithoutLastClass()(tensor([[0.3, 0.1, 0.6]] * 4, "float32"))
     assert analyse([0] * 4, scores)["cross_entropy"]["value"] == close(-np.log(0.75))
+
+
+def test_a_product_is_checked_like_stored_scores(rng):
+    labels = rng.integers(0, 5, 30)
+    topics, words = rng.dirichlet([1] * 3, 30), rng.dirichlet([1] * 5, 3)
+
+    def brier_score(scores):
+        return kt.compare(labels, {"a": scores}, metrics=[kt.BrierScore()]).to_frame().value[0]
+
+    assert brier_score(kt.DotProduct(topics, words.T)) == close(brier_score(topics @ words))
+    for logits in (
+        kt.DotProduct(3 * topics, words.T),
+        kt.DotProduct(topics, words.T, bias=[1] * 5),
+    ):
+        with pytest.raises(ValueError, match=REFUSAL):
+            brier_score(logits)
+
+
+@pytest.mark.parametrize("rows", [10, 1000])
+@pytest.mark.parametrize("own_option", [False, True])
+def test_keras_metrics_refuse_probabilities_that_are_called_logits(rng, rows, own_option):
+    labels, logits = rng.integers(0, 3, rows), rng.normal(size=(rows, 3))
+    metrics = [keras.metrics.CategoricalCrossentropy(from_logits=own_option)]
+    result = kt.compare(labels, {"a": logits}, metrics=metrics, from_logits=True)
+    expected = -np.log(softmax(logits, 1)[np.arange(rows), labels]).mean()
+    assert result.to_frame().value[0] == close(expected)
+    with pytest.raises(ValueError, match=r"'b'.*Remove from_logits=True"):
+        kt.compare(
+            labels, {"a": logits, "b": softmax(logits, 1)}, metrics=metrics, from_logits=True
+        )

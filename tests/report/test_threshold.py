@@ -134,10 +134,12 @@ def test_it_holds_for_probabilities_in_half_precision(labels_and_logits, dtype, 
     labels, logits = labels_and_logits
     q = softmax(scale * logits, 1).astype(dtype)
     report = kt.Report.from_predictions(labels, q)
-    found = [x for x in map(report.threshold, (0.88, 0.9, 0.92, 0.95, 0.98)) if x is not None]
-    assert found
-    for confidence, coverage, accuracy in found:
-        for highest in (q.max(1), q.max(1).astype(float)):
-            kept = highest >= confidence
-            assert kept.mean() == close(coverage, 0.003)
-            assert (q.argmax(1) == labels)[kept].mean() == close(accuracy, 0.003)
+    found = {target: report.threshold(target) for target in (0.88, 0.9, 0.92, 0.95, 0.98)}
+    assert found[0.9] is not None
+    for target, threshold in found.items():
+        if threshold is None:
+            continue
+        assert (q.max(1).astype(float) >= threshold.confidence).mean() == close(threshold.coverage)
+        kept = q.max(1) >= threshold.confidence  # which rounds the threshold
+        assert kept.mean() == close(threshold.coverage, 0.01)
+        assert (q.argmax(1) == labels)[kept].mean() >= target

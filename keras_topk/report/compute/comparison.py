@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from keras_topk._adapters.search import Join
-from keras_topk.report.compute import driver, entries, invalid_rows, table
+from keras_topk.report.compute import driver, entries, invalid_rows, keras_metrics, table
 from keras_topk.report.compute.chosen import ChosenMetric, takes_logits
 from keras_topk.report.compute.chosen_section import ChosenMetrics, scorers_of
 from keras_topk.report.compute.driver import ChunkScores, Section
@@ -14,8 +14,8 @@ from keras_topk.report.compute.input_checks import ComparisonLabels
 from keras_topk.report.compute.kept_rows import KEPT_ROWS, ComparisonRows
 from keras_topk.report.compute.labels import LabelSummary
 from keras_topk.report.compute.models import Models
-from keras_topk.report.compute.probabilities import ProbabilityCheck
-from keras_topk.report.compute.row_scores import COUNTED, RowScores, which_rows_count
+from keras_topk.report.compute.probabilities import LogitsCheck, ProbabilityCheck
+from keras_topk.report.compute.row_scores import RowScores, which_rows_count
 from keras_topk.report.compute.sampling import Sampling
 from keras_topk.report.read.batches import Reader
 from keras_topk.report.read.chunks import Chunk
@@ -56,13 +56,15 @@ def analyse(
         sections.append(ComparisonLabels(labels, chooses_metrics=are_defaults))
     if any(map(_reads_probabilities, metrics)):
         sections.append(ProbabilityCheck(reader.models))
+    if reader.from_logits and any(keras_metrics.is_adapted(chosen.metric) for chosen in metrics):
+        sections.append(LogitsCheck(reader.models))
     sections.append(ChosenMetrics(metrics, reader, sampling, models))
     if keep_rows:
         sections.append(ComparisonRows(names, models, _with_row_scores(metrics)))
 
     # All the scorers share one step, so that a `DotProduct` is multiplied out only once.
     advice = invalid_rows.FOR_DEFAULT_METRICS if are_defaults else invalid_rows.FOR_OWN_METRIC
-    scorer = RowScores(reader, {COUNTED: which_rows_count(reader)} | scorers_of(metrics), advice)
+    scorer = RowScores(reader, which_rows_count(reader, metrics), scorers_of(metrics), advice)
 
     def score(chunk: Chunk) -> ChunkScores:
         scores = scorer.score(chunk)

@@ -82,8 +82,9 @@ def lowest_threshold(curve: Sequence[Entry], target: float) -> Threshold | None:
 class Coverage(Section):
     """Sums the model's top-1 hits in bins of confidence. A bin reaches up to the next threshold."""
 
-    def __init__(self, overall: Sums, sampling: Sampling) -> None:
+    def __init__(self, overall: Sums, sampling: Sampling, prediction_dtype: str) -> None:
         """`overall` holds the top-1 accuracy of the whole test set, once all rows are added."""
+        self._is_half_precision = prediction_dtype in ("float16", "bfloat16")
         self._overall = overall
         self._sampling = sampling
         self._bins = Sums([REPORT_METRICS[_TOP_1]], "row", groups=len(_THRESHOLDS))
@@ -106,9 +107,12 @@ class Coverage(Section):
         """A point for each threshold that accepts some rows, and fewer than the one before it."""
         bins = self._bins
         used = np.flatnonzero(bins.rows)
-        # Across empty bins, every threshold accepts the same rows. One that is a step below the
-        # first accepted row still does so once it is rounded, to float16 or to a few digits.
-        points = np.append(0, np.maximum(used[:-1] + 1, used[1:] - 1))
+        points = used[:-1] + 1
+        if self._is_half_precision:
+            # The user's comparison rounds the threshold, and would round this one down onto the
+            # rows below it. Across empty bins, a higher one accepts the same rows.
+            points = np.maximum(points, used[1:] - 1)
+        points = np.append(0, points)
 
         def accepted(by_bin: np.ndarray) -> np.ndarray:
             return by_bin[::-1].cumsum()[::-1][points]

@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_topk._batch.inputs import Inputs
 from keras_topk._batch.layout import sums_to_1
+from keras_topk._batch.ragged import entries
 from keras_topk._scoring import formulas
 from keras_topk._scoring.scorer import Scorer
 from keras_topk.report.read.flat import with_stored_scores
@@ -45,6 +46,8 @@ def fault_in_label(row: Inputs, scorer: Scorer) -> str | None:
 
     last_id = np.inf if scorer.layout.list_length else row.shape_of_scores()[1] - 1
     if row.y_true is None:
+        if np.isnan(entries(with_stored_scores(row).y_pred)).any():
+            return None
         return (
             f"its relevant ids must be whole numbers from 0 to {last_id}, or -1 for padding, and "
             "their grades must be finite."

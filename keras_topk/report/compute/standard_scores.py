@@ -14,7 +14,7 @@ from keras_topk._scoring.scorer import Scorer
 from keras_topk._scoring.scores import Scores
 from keras_topk.report.compute import coverage, invalid_rows, reliability, temperature
 from keras_topk.report.compute.metric_table import MetricInfo
-from keras_topk.report.compute.row_scores import COUNTED, RowScores
+from keras_topk.report.compute.row_scores import RowScores
 from keras_topk.report.read.batches import Reader
 
 LABEL_BINS = Bins(10)
@@ -65,7 +65,8 @@ def standard_scores(
     # A row that has a valid confidence is valid for all the formulas, so only that is checked.
     return RowScores(
         reader,
-        {COUNTED: scorers["confidence"]} | scorers,
+        [scorers["confidence"]],
+        scorers,
         invalid_rows.FOR_REPORT,
         unchecked=set(scorers),
         measures=("entropy", "squares", "confidence"),
