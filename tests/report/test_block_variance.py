@@ -159,3 +159,34 @@ def test_equal_models_rarely_differ_with_rare_classes(rng, runs, trials):
     print(f"\n{class_sizes}, {runs} run(s): F1, IoU and balanced accuracy differ in {rates}")
     assert (rates <= 0.07).all()
     assert (np.less(p_values, 0.5).mean(0) >= 0.2).all()  # A test that never rejects would pass.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("positives", [150, 5, 2])
+def test_equal_models_rarely_differ_by_the_jackknife(rng, positives):
+    metrics = [keras.metrics.AUC(), kt.CalibrationError()]
+    p_values = []
+    for _ in range(200):
+        labels = rng.permutation(300) < positives
+        a, b = (x[:, 1] for x in predictions(rng, labels.astype(int), [1.0, 1.0]))
+        p_values.append([x["p_value"] for x in differences(labels, {"a": a, "b": b}, metrics)])
+    rates = np.less(p_values, 0.05).mean(0)
+    print(f"\n{positives} positives in 300 rows: AUC and calibration error differ in {rates}")
+    assert (rates <= 0.07).all()
+    assert (np.less(p_values, 0.5).mean(0) >= 0.2).all()
+
+
+@pytest.mark.any_backend
+@pytest.mark.parametrize("make", [keras.metrics.AUC, type("Subclass", (keras.metrics.AUC,), {})])
+def test_an_auc_over_three_positives_has_about_two_degrees_of_freedom(rng, make):
+    labels = (np.arange(800) < 3).astype(int)
+    clusters = np.arange(800) % 8
+    a, b = (x[:, 1].astype("float32") for x in predictions(rng, labels, [0.5, 2]))
+
+    def gain(kept):
+        return measure(make(), labels[kept], b[kept]) - measure(make(), labels[kept], a[kept])
+
+    error = np.sqrt(7 * np.var([gain(clusters != i) for i in range(8)]))
+    (line,) = differences(labels, {"a": a, "b": b}, [make()], clusters=clusters)
+    reach = line["difference_high"] - line["difference"]
+    assert reach == pytest.approx(stats.t(2).ppf(0.975) * error, rel=0.02)

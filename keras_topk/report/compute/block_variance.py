@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from keras_topk.report.compute.intervals import Variance
+from keras_topk.report.compute.intervals import Variance, added
 
 ValueOf = Callable[[np.ndarray], float]  # the metric's value for a state
 
@@ -24,15 +24,34 @@ def values_without_each_block(states: np.ndarray, value_of: ValueOf) -> np.ndarr
     return _values_with_replacements(states, np.zeros(states.shape[1]), value_of)
 
 
-def jackknife(ours: np.ndarray, theirs: np.ndarray, block_weights: np.ndarray) -> Variance:
+def jackknife(
+    ours: np.ndarray, theirs: np.ndarray, block_weights: np.ndarray, label_weights: np.ndarray
+) -> Variance:
     """The variance from two models' `values_without_each_block`.
 
     With `d_b` the difference without block `b` of `B`, it is::
 
         (B - 1) / B * sum((d_b - mean(d_b))^2)
+
+    `label_weights` has a line for each block, with what `States.label_weights` gives for it.
     """
     blocks = len(block_weights)
-    return _variance((blocks - 1) / blocks * _sum_of_squares(ours - theirs), block_weights)
+    variance = _variance((blocks - 1) / blocks * _sum_of_squares(ours - theirs), block_weights)
+    return variance._replace(freedom=np.minimum(variance.freedom, _freedom_of(label_weights)))
+
+
+def _freedom_of(label_weights: np.ndarray) -> np.ndarray | float:
+    """Welch and Satterthwaite's degrees of freedom, for a metric that sets labels against others.
+
+    An AUC over five positives is as uncertain as a mean of five rows, however many negatives there
+    are. Each label adds to the variance in inverse proportion to its weight.
+    """
+    parts = [
+        Variance(1 / by_block.sum(), max(_kish_count(by_block) - 1, 1))
+        for by_block in label_weights.T
+        if by_block.any()
+    ]
+    return added(*parts).freedom if parts else np.inf
 
 
 def swap(
@@ -76,6 +95,10 @@ def _sum_of_squares(values: np.ndarray) -> float:
 
 def _variance(value: float, block_weights: np.ndarray) -> Variance:
     """The degrees of freedom use Kish's count of the blocks, which is lower if they are unequal."""
-    shares = block_weights / block_weights.sum()
-    freedom = 1 / (shares @ shares) - 1 if len(shares) > 1 else np.nan
+    freedom = _kish_count(block_weights) - 1 if len(block_weights) > 1 else np.nan
     return Variance(np.array([value]), np.array([freedom]))
+
+
+def _kish_count(weights: np.ndarray) -> float:
+    shares = weights / weights.sum()
+    return float(1 / (shares @ shares))

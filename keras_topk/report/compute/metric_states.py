@@ -48,6 +48,10 @@ class States:
         """The metric's value for a sum of states."""
         raise NotImplementedError
 
+    def label_weights(self, state: np.ndarray) -> np.ndarray:
+        """For a metric that sets positives against negatives, as AUC does, the weight of each."""
+        return np.zeros(0)
+
 
 def states_for(chosen: ChosenMetric, reader: Reader, labels: LabelKind) -> States:
     """Chooses how to keep the state of a metric that is no mean of our row scores."""
@@ -157,6 +161,9 @@ class BuiltInStates(_AdaptedStates):
     def value_of(self, state: np.ndarray) -> float:
         return self._metric.value_of(state)
 
+    def label_weights(self, state: np.ndarray) -> np.ndarray:
+        return self._metric.label_weights(state)
+
 
 class IoUStates(_AdaptedStates):
     """Keras's IoU metrics, from each class's intersection and union.
@@ -241,6 +248,9 @@ class UsersStates(States):
 
     def value_of(self, state: np.ndarray) -> float:
         return self._metric.value_of(state)
+
+    def label_weights(self, state: np.ndarray) -> np.ndarray:
+        return self._metric.label_weights(state)
 
     def _require_sums(self, arguments: Arguments, state: np.ndarray) -> None:
         """Checks that one update on two batches gives the sum of the states of each."""

@@ -16,6 +16,9 @@ def _flattened(variables: Iterable[Any]) -> np.ndarray:
     return np.concatenate([[], *(to_host(values).ravel() for values in variables)], dtype=float)
 
 
+_COUNTS = ("true_positives", "false_negatives", "true_negatives", "false_positives")
+
+
 def stand_in(metric: keras.metrics.Metric) -> keras.metrics.Metric:
     """A copy to run in place of the user's metric, which need not have a `get_config`.
 
@@ -76,14 +79,8 @@ class StatelessMetric:
 
     def value_of(self, state: np.ndarray) -> float:
         """The metric's result for a sum of states, which must be one number."""
-        values = state + self._flat_empty
-        variables = []
-        start = 0
-        for variable in self._metric.variables:
-            end = start + math.prod(variable.shape)
-            part = values[start:end].reshape(variable.shape)
-            variables.append(keras.ops.array(part, variable.dtype))
-            start = end
+        parts = self._by_variable(state + self._flat_empty)
+        variables = [keras.ops.array(parts[id(x)], x.dtype) for x in self._metric.variables]
         result = self._metric.stateless_result(variables)
         if isinstance(result, dict) or to_host(result).size != 1:
             raise ValueError(
@@ -91,3 +88,26 @@ class StatelessMetric:
                 'F-score average="macro", and give other metrics a single threshold or class.'
             )
         return float(to_host(result).item())
+
+    def label_weights(self, state: np.ndarray) -> np.ndarray:
+        """The weight of the positives and of the negatives, if the metric counts them as AUC does.
+
+        A multi-label metric gives both for each label, and any other metric gives none.
+        """
+        parts = self._by_variable(state)
+        counts = [parts.get(id(getattr(self._metric, name, None))) for name in _COUNTS]
+        at_first_threshold = [np.atleast_1d(x)[0] for x in counts if x is not None]
+        if len(at_first_threshold) < len(_COUNTS):
+            return np.zeros(0)
+        true_positives, false_negatives, true_negatives, false_positives = at_first_threshold
+        return np.append(true_positives + false_negatives, true_negatives + false_positives)
+
+    def _by_variable(self, state: np.ndarray) -> dict[int, np.ndarray]:
+        """Each variable's part of a state, by the variable's `id`."""
+        parts = {}
+        start = 0
+        for variable in self._metric.variables:
+            end = start + math.prod(variable.shape)
+            parts[id(variable)] = state[start:end].reshape(variable.shape)
+            start = end
+        return parts
