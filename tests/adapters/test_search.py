@@ -64,7 +64,6 @@ def dense(rng):
     return kt.DotProduct(queries, documents), queries @ documents.T
 
 
-@pytest.mark.any_backend
 @pytest.mark.floor
 def test_runs_match_pytrec_eval(qrels, run, dense):
     product, scores = dense

@@ -40,7 +40,6 @@ def log_keys(output):
 PAGES_WITH_EXAMPLES = [page for page in PAGES if EXAMPLE.search(page.read_text("utf-8"))]
 
 
-@pytest.mark.any_backend
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES_WITH_EXAMPLES if page not in (TUTORIAL, CUSTOM_LOOPS)],

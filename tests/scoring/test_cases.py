@@ -19,7 +19,6 @@ def evaluate(case):
     return float(metric.result())
 
 
-@pytest.mark.any_backend
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case['metric']}: {case['what']}")
 def test_case(case):
     if case["expect"] == "ValueError":
