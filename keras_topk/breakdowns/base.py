@@ -40,7 +40,7 @@ def scorer_of(metric: Any) -> Scorer:
         raise ValueError(
             f"{metric.name} cannot be broken down, because it is not a mean of row scores. That "
             "is so for breakdowns, CalibrationError and CalibratedCrossEntropy. Update a separate "
-            "instance for each group, or pass `groups=` to keras_topk.compare."
+            "instance for each group."
         )
     require_stock_methods(metric)
     return metric._update.scorer

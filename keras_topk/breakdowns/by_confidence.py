@@ -68,7 +68,8 @@ class ByConfidence(GroupedMetric):
         if from_logits is None:
             is_logits = bool(scorer.from_logits)
         else:
-            is_logits = from_logits = _options.checked("from_logits", from_logits)
+            from_logits = _options.checked("from_logits", from_logits)
+            is_logits = bool(from_logits)
         grouping = groups.ConfidenceBins(_options.checked("bins", bins), is_logits)
         arguments = {
             "bins": grouping.count,
