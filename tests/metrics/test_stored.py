@@ -38,7 +38,7 @@ def test_every_metric_has_been_stored():
     assert {name for folder in RELEASES for name in read_record(folder)["metrics"]} == set(METRICS)
 
 
-@pytest.mark.slow
+@pytest.mark.any_backend
 def test_models_give_their_logs_in_a_fresh_process():
     lines = run_python("-c", EVALUATE, *RELEASES, cwd=ROOT / "tests").splitlines()
     for folder, line in zip(RELEASES, lines[-len(RELEASES) :], strict=True):

@@ -52,7 +52,7 @@ def validation_top_1(printed):
     return printed_values("val_top_1_accuracy", printed)
 
 
-@pytest.mark.slow
+@pytest.mark.any_backend
 def test_crowd_votes_pairs_rows_in_any_order(run_example, made_up_votes):
     made_up_votes.to_csv("votes.csv")
     made_up_votes.sample(frac=1, random_state=0).to_csv("shuffled.csv", encoding="utf-8-sig")

@@ -46,7 +46,7 @@ def test_a_missing_backend_names_the_extra():
     assert "KERAS_BACKEND" in message
 
 
-@pytest.mark.slow
+@pytest.mark.any_backend
 def test_the_quickstart_runs_from_a_wheel(tmp_path):
     run_python("-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
     (wheel,) = tmp_path.glob("*.whl")

@@ -6,7 +6,7 @@ import pytest
 from helpers import ROOT
 
 
-@pytest.mark.slow
+@pytest.mark.any_backend
 def test_the_temperature_and_the_threshold_hold_on_the_test_data():
     names = runpy.run_path(str(ROOT / "examples" / "calibrate.py"))
     before, after = names["before"].to_dict(), names["after"].to_dict()
