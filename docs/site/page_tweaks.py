@@ -8,6 +8,7 @@ from sphinx.application import Sphinx
 
 # Matches `ByClass`, `kt.ByClass`, `ByClass(metric, 3)` and `Report.from_model`.
 MENTION = re.compile(r"(?P<package>kt\.|keras_topk\.)?(?P<name>\w+)(\.\w+)?(\(.*\))?", re.DOTALL)
+SENTENCE = re.compile(r"^- .*(\n  .*)+", re.MULTILINE)  # of a report, with its indented lines
 NO_LINK_INSIDE = (nodes.reference, nodes.title, addnodes.desc_signature)
 
 
@@ -42,6 +43,9 @@ def wrap_long_output(app: Sphinx, page: nodes.document, page_name: str) -> None:
         has_columns = re.search(r"\S {3,}\S", block.astext())
         if block.get("language") in ("text", "sh") and not has_columns:
             block["classes"].append("wrapped")
+            # The report wraps its own sentences, which would then be wrapped a second time.
+            block.rawsource = SENTENCE.sub(lambda x: x[0].replace("\n  ", " "), block.astext())
+            block[:] = [nodes.Text(block.rawsource)]
 
 
 def setup(app: Sphinx) -> None:

@@ -56,7 +56,7 @@ def test_alpha_is_printed_unless_all_votes_are_for_one_class():
 def test_one_sentence_says_why_a_tie_breaker_hides_the_voters():
     text = printed([[2, 0]] * 30 + [[0, 2]] * 30 + [[2, 1]] * 30, [HAPPY] * 90)
     assert text.count("Disputed rows appear to have been given extra votes") == 1
-    assert not re.search("(?i)two voters|hold out|alpha is|voters match", text)
+    assert not re.search("(?i)two voters|one voter picks|alpha is|voters match", text)
 
 
 def test_agreement_only_names_the_metric_and_no_number_is_a_figure(rng):

@@ -27,6 +27,7 @@ ACTION = "What can be done?"
 TRAINING = "How did training go?"
 
 _VISIBLE_LIFT = 0.001  # tied labels are mentioned if they raise top-1 accuracy by this much
+_VISIBLE_FLOOR = 0.001  # floored probabilities are mentioned if this share of the rows has one
 _GROUPS_NAMED = 3
 _LITTLE_HARDER = 0.05  # the most by which voters may match less often on a class that is not hard
 
@@ -172,7 +173,8 @@ def _room_left(data: Data) -> Iterator[str]:
         return
     baselines = data["baselines"]
     yield _brier_score(data)
-    if floored := data["mistakes"].get("floored_rows"):
+    floored = data["mistakes"].get("floored_rows", 0)
+    if floored >= _VISIBLE_FLOOR * data["rows"]:
         yield (
             f"In {plural(floored, 'row')}, the model gives a class of the label a probability "
             "below 1e-7. The cross-entropy counts that as 1e-7, as Keras does, so the real loss "
