@@ -65,7 +65,7 @@ class Distributions(Passes):
         if summed:
             q = q._replace(**dict(zip(summed, self.reduce(terms, q), strict=True)))
         if "confidence" in measures:
-            q = q._replace(confidence=q.of(high))
+            q = q._replace(confidence=q.of(high), highest=high)
         return q
 
     def _shares_of_logits(self, x: Tensor, measures: Sequence[Measure]) -> Shares:

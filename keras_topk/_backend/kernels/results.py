@@ -89,6 +89,7 @@ class Shares(NamedTuple):
     entropy: Tensor = None  # -sum(share * log(share))
     squares: Tensor = None  # the sum of the squared shares
     confidence: Tensor = None  # the largest share
+    highest: Tensor = None  # the value that it is the share of, unless that is a logit
 
     def mass(self, values: Tensor) -> Tensor:
         """Returns the mass of each of `values`, which come from the matrix."""

@@ -1,7 +1,7 @@
 """The accuracies: top-k, soft top-k and label share. They read only the order of the scores."""
 
 from keras_topk._backend import ops
-from keras_topk._backend.kernels import kernel_for
+from keras_topk._backend.kernels import Rank, kernel_for
 from keras_topk._backend.ops import Tensor
 from keras_topk._scoring.formulas.ranks import (
     count_up_to,
@@ -25,16 +25,22 @@ def top_k(label: Label, scores: Scores, k: int, ties: str) -> Score:
     elif k == 1:  # the same chance as below, which for one draw takes far fewer operations
         hit = ops.where(rank.above > 0, 0.0, rank.tied_true / rank.tied)
     else:
-        draws = count_up_to(k, scores.matrix)
-        hit = _chance_of_a_true_class(k - rank.above, rank.tied, rank.tied_true, draws)
+        hit = kernel_for(scores.matrix).unless(
+            rank.tied_true <= 1,
+            share_of_places(k - rank.above, rank.tied),
+            lambda: _chance_of_a_true_class(rank, k, count_up_to(k, scores.matrix)),
+        )
     return zero_where_missed(rank.is_miss, hit)
 
 
-def _chance_of_a_true_class(places: Tensor, tied: Tensor, true: Tensor, draws: Tensor) -> Tensor:
-    """The chance that `places` random draws from `tied` classes find one of the `true` ones.
+def _chance_of_a_true_class(rank: Rank, k: int, draws: Tensor) -> Tensor:
+    """The chance that the places left in the top k, drawn at random from a tie, hold a true class.
 
     It is 1 - comb(tied - true, places) / comb(tied, places), taken as a product over the draws.
     """
+    places = k - rank.above
+    tied = rank.tied
+    true = rank.tied_true
     is_certain = places > tied - true
     is_drawn = (draws < places) & ~is_certain
     chance_of_draw = ops.where(is_drawn, true / ops.maximum(tied - draws, 1.0), 0.0)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from keras_topk._backend import ops
-from keras_topk._backend.kernels import kernel_for
 from keras_topk._scoring.formulas import Score
 from keras_topk._scoring.labels import Label
 from keras_topk._scoring.scores import Scores
@@ -41,7 +40,7 @@ def stated_confidence(label: Label, scores: Scores, from_logits: bool) -> Score:
     q = scores.shares(from_logits, "confidence")
     if from_logits:
         return Score(q.confidence)
-    highest = ops.cast(kernel_for(q.matrix).extremes(q.matrix).high, ops.float32)
+    highest = ops.cast(q.highest, ops.float32)
     are_probabilities = abs(q.total - 1) <= 0.1  # and not percentages or counts of votes
     return Score(ops.where(are_probabilities, highest, q.confidence))
 

@@ -89,7 +89,8 @@ class _OfOneModel:
     def add(self, scored: ScoredChunk, model: int) -> None:
         rows = scored.rows
         scores = rows.scores[model]
-        self._losses += rows.weights @ scores["loss_by_temperature"].astype(float)
+        # `@` would wake NumPy's threads, which then spin on the cores that the backend needs next.
+        self._losses += np.einsum("r,rt->t", rows.weights, scores["loss_by_temperature"])
 
         expected = scores["expected_loss"].astype(float)
         # How far the row's loss would stray from that, if its class were drawn from the prediction.
